@@ -1,0 +1,20 @@
+"""Tasks, designs and trials: reading them, checking them and describing them."""
+
+from .problems import InputError
+from .reading.read import read_trials
+from .tasks import Beads, Bricks, Choice, Circle, Task, Tokens
+from .trials import Design, Trials, make_design
+
+__all__ = [
+    "Beads",
+    "Bricks",
+    "Choice",
+    "Circle",
+    "Design",
+    "InputError",
+    "Task",
+    "Tokens",
+    "Trials",
+    "make_design",
+    "read_trials",
+]

@@ -1,0 +1,16 @@
+"""The settings of a study file's [sampler] table."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from ..data.settings import Settings
+
+
+class Sampler(Settings):
+    """Each chain tunes, takes `draws`, and then doubles them until the fit converges or reaches `max_draws`."""
+
+    chains: Annotated[int, Field(ge=2, le=32)] = 4
+    tune: Annotated[int, Field(ge=50, le=20_000)] = 200
+    draws: Annotated[int, Field(ge=50, le=50_000)] = 500
+    max_draws: Annotated[int, Field(ge=50, le=50_000)] = 4000

@@ -1,0 +1,1 @@
+"""From a hierarchy and a likelihood to converged draws."""

@@ -1,0 +1,250 @@
+"""A Gaussian approximation to the posterior. It gives the starts, and the coordinates in which to sample."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse.linalg import splu
+
+from ...data.arrays import Floats
+from ...models.likelihood import Likelihood
+from ..hierarchy import transport
+from ..hierarchy.structure import Draws, Group, Structure
+
+NUDGE = 1e-5
+MOST_STEPS = 60
+LARGEST_MOVE = 0.7  # of any cell's parameter in one step, on its link scale
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """The latent vector's centre, the likelihood's `information` about it, and each group's covariance.
+
+    A *point* is what the sampler moves: coefficients, log SDs, logit partial correlations, then z.
+    """
+
+    structure: Structure
+    latent: Floats
+    information: Any
+    covariances: list[Floats]
+
+    @cached_property
+    def prior_precision(self) -> Any:
+        blocks = [
+            sparse.diags_array([prior.arguments[-1] ** -2.0 for prior in self.structure.coefficient_priors])
+        ]
+        for group, covariance in zip(self.structure.groups, self.covariances, strict=True):
+            blocks.append(sparse.kron(sparse.eye_array(len(group.levels)), np.linalg.inv(covariance)))
+        return sparse.block_diag(blocks, format="csr")
+
+    def solve(self, vectors: Floats) -> Floats:
+        """The approximate posterior covariance times `vectors`."""
+        # Reversed, the effects are eliminated before the coefficients, and the factors stay sparse.
+        reverse = sparse.csc_array((self.information + self.prior_precision)[::-1, ::-1])
+        return splu(reverse, permc_spec="NATURAL", diag_pivot_thresh=0).solve(vectors[::-1])[::-1]
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The arguments of the transport kernels, after the four that are sampled."""
+        remaining, size = self.information, self.structure.size
+        precisions, pulls, crosses = [np.empty(0)], [np.empty(0)], [sparse.csr_array((0, size))]
+        for group, covariance in reversed(list(zip(self.structure.groups, self.covariances, strict=True))):
+            blocks, cross = (
+                diagonal_blocks(remaining, group),
+                remaining[group.start : group.end, : group.start],
+            )
+            posterior = blocks + np.linalg.inv(covariance)
+            effects = self.latent[group.start : group.end].reshape(len(blocks), -1, 1)
+            precisions.insert(0, blocks.ravel())
+            pulls.insert(0, (posterior @ effects).ravel() + cross @ self.latent[: group.start])
+            crosses.insert(
+                0, sparse.csr_array((cross.data, cross.indices, cross.indptr), (cross.shape[0], size))
+            )
+            # Earlier groups see the information that is left once this one's effects are integrated out.
+            spread = sparse.bsr_array(
+                (np.linalg.inv(posterior), np.arange(len(blocks)), np.arange(len(blocks) + 1))
+            )
+            remaining = sparse.csr_array(remaining[: group.start, : group.start] - cross.T @ spread @ cross)
+        return {
+            **transport.layout_arrays(self.structure),
+            "precision": np.concatenate(precisions),
+            "pull": np.concatenate(pulls),
+            **transport.sparse_arrays("cross", sparse.vstack(crosses, format="csr")),
+        }
+
+    @cached_property
+    def splits(self) -> list[int]:
+        structure = self.structure
+        return np.cumsum(
+            [structure.coefficients, len(structure.sd_priors), len(structure.partial_shapes)]
+        ).tolist()
+
+    def shared_point(self, coefficients: Floats, covariances: list[Floats]) -> Floats:
+        """A point without its z."""
+        groups = zip(covariances, self.structure.groups, strict=True)
+        partials = [
+            value for covariance, group in groups for value in transport.to_partials(covariance, group.pairs)
+        ]
+        log_sds = [np.log(np.diag(covariance)) / 2 for covariance in covariances]
+        return np.concatenate([coefficients, *log_sds, special.logit(np.clip(partials, 1e-6, 1 - 1e-6))])
+
+    @cached_property
+    def frame(self) -> tuple[Floats, Floats]:
+        """The centre of a point without its z, and a root of its covariance."""
+        count, groups = self.structure.coefficients, self.structure.groups
+        centre = self.shared_point(self.latent[:count], self.covariances)
+        root = np.diag(np.concatenate([
+            np.ones(count),
+            *(np.full(group.width, min(0.4, len(group.levels) ** -0.5)) for group in groups),
+            np.full(len(self.structure.partial_shapes), 0.4),
+        ]))  # fmt: skip
+        root[:count, :count] = np.linalg.cholesky(self.solve(np.eye(self.structure.size, count))[:count])
+        return centre, root
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """Points from the approximation."""
+        (centre, root), effects = self.frame, self.structure.size - self.structure.coefficients
+        return np.hstack(
+            [
+                centre + rng.standard_normal((count, len(centre))) @ root.T,
+                rng.standard_normal((count, effects)),
+            ]
+        )
+
+    def unfold(self, points: Floats) -> Draws:
+        """The draws that points stand for."""
+        draws = []
+        for point in points.reshape(-1, points.shape[-1]):
+            coefficients, log_sd, partial, z = np.split(point, self.splits)
+            *_, latent, correlation = transport.forward(
+                coefficients, np.exp(log_sd), special.expit(partial), z, *self.arrays.values()
+            )
+            draws.append((latent, np.exp(log_sd), correlation))
+        return Draws(
+            *(np.array(part).reshape(*points.shape[:-1], len(part[0])) for part in zip(*draws, strict=True))
+        )
+
+    def locate(self, draw: Draws) -> Floats:
+        """The point that stands for one draw: the inverse of `unfold`."""
+        structure, arrays = self.structure, self.arrays
+        covariances = structure.covariances(draw.sd, draw.correlation)
+        cross = sparse.csr_array(
+            tuple(arrays[f"cross_{part}"] for part in ("entries", "columns", "rows")),
+            (len(arrays["pull"]), structure.size),
+        )
+        pulls, parts, at = (
+            arrays["pull"] - cross @ draw.latent,
+            [self.shared_point(draw.latent[: structure.coefficients], covariances)],
+            0,
+        )
+        for group, covariance in zip(structure.groups, covariances, strict=True):
+            root, width, count = np.linalg.cholesky(covariance), group.width, group.end - group.start
+            precision = arrays["precision"][at : (at := at + count * width)].reshape(-1, width, width)
+            factor = np.linalg.cholesky(np.eye(width) + root.T @ precision @ root)
+            v = np.linalg.solve(root, draw.latent[group.start : group.end].reshape(-1, width, 1))
+            pull = pulls[group.start - structure.coefficients :][:count].reshape(-1, width, 1)
+            parts.append((factor.mT @ v - np.linalg.solve(factor, root.T @ pull)).ravel())
+        return np.concatenate(parts)
+
+
+def diagonal_blocks(matrix: Any, group: Group) -> Floats:
+    own, blocks = (
+        matrix[group.start : group.end, group.start : group.end].tocoo(),
+        np.zeros((len(group.levels), group.width, group.width)),
+    )
+    (level, row), (other, column) = np.divmod(own.row, group.width), np.divmod(own.col, group.width)
+    blocks[level[level == other], row[level == other], column[level == other]] = own.data[level == other]
+    return blocks
+
+
+def first_guess(structure: Structure, starts: Mapping[str, float]) -> Guide:
+    """Every participant at the model's starts, pulled towards a prior where the user made it narrow."""
+    latent = np.zeros(structure.size)
+    for name, regression in structure.regressions.items():
+        parameter = regression.parameter
+        for at, (prior, level) in enumerate(zip(regression.priors, regression.columns.level, strict=True)):
+            start = parameter.to_link(starts.get(name, parameter.typical)) if level else 0.0
+            reach = 2 * prior.arguments[-1]
+            latent[structure.slices[name].start + at] = np.clip(
+                start, prior.location - reach, prior.location + reach
+            )
+    scales = np.array([_typical_sd(prior) for prior in structure.sd_priors])
+    covariances = structure.covariances(scales, np.zeros(len(structure.partial_shapes)))
+    return Guide(structure, latent, None, covariances)
+
+
+def _typical_sd(prior: Any) -> float:
+    if prior.family == "lognormal":
+        return float(np.exp(prior.location))
+    return 0.7 * (1 / prior.arguments[0] if prior.family == "exponential" else prior.arguments[-1])
+
+
+def climb(guide: Guide, likelihood: Likelihood) -> Guide:
+    """Find the peak by Fisher scoring, with the groups' covariances updated as in EM."""
+    structure = guide.structure
+    latent, covariances, location = guide.latent, guide.covariances, np.zeros(structure.size)
+    location[: structure.coefficients] = [prior.location for prior in structure.coefficient_priors]
+    for step in range(MOST_STEPS):
+        slope, information = _slope_and_information(structure, likelihood, latent)
+        guide = Guide(structure, latent, information, covariances)
+
+        def height(at: Floats, precision: Any = guide.prior_precision) -> float:
+            return likelihood(structure.values(at))[0] - 0.5 * (at - location) @ precision @ (at - location)
+
+        slope -= guide.prior_precision @ (latent - location)
+        move, here = guide.solve(slope), height(latent)
+        if step >= 8 and slope @ move < 0.05 + 0.002 * structure.size:
+            break
+        move *= min(1, LARGEST_MOVE / max(np.abs(structure.links(move)).max(), 1e-12))
+        latent = next((latent + move / 2**n for n in range(8) if height(latent + move / 2**n) > here), latent)
+        if step >= 3:
+            covariances = _update_covariances(guide, latent)
+    return guide
+
+
+def from_draws(structure: Structure, likelihood: Likelihood, draws: Draws) -> Guide:
+    """A guide that matches posterior draws, given along one axis."""
+    some = np.linspace(0, len(draws.latent) - 1, 12).astype(int)
+    information = sum(
+        _slope_and_information(structure, likelihood, draws.latent[at])[1] for at in some
+    ) / len(some)
+    covariances = structure.covariances(np.median(draws.sd, axis=0), draws.correlation.mean(axis=0))
+    return Guide(structure, draws.latent.mean(axis=0), information, covariances)
+
+
+def _slope_and_information(
+    structure: Structure, likelihood: Likelihood, latent: Floats
+) -> tuple[Floats, Any]:
+    """The log likelihood's gradient, and the sum over trials of the outer product of theirs."""
+    links, cells = structure.links(latent), structure.cells
+    values, width = structure.natural(links), links.shape[1]
+    base, scores, stretch = likelihood.pointwise(values), {}, np.zeros(links.shape)
+    for column in np.flatnonzero(cells.free):
+        nudged = structure.natural(links + NUDGE * np.eye(width)[column])
+        scores[column], stretch[:, column] = (
+            (likelihood.pointwise(nudged) - base) / NUDGE,
+            (nudged - values)[:, column] / NUDGE,
+        )
+    blocks = np.zeros((len(cells), width, width))
+    for row, first in scores.items():
+        for column, second in scores.items():
+            blocks[:, row, column] = np.bincount(cells.index, first * second)
+    by_cell = sparse.bsr_array((blocks, np.arange(len(cells)), np.arange(len(cells) + 1)))
+    slope = structure.matrix.T @ (likelihood(values)[1] * stretch).ravel()
+    return slope, sparse.csr_array(structure.matrix.T @ by_cell @ structure.matrix)
+
+
+def _update_covariances(guide: Guide, latent: Floats) -> list[Floats]:
+    """Each group's second moments, with one imaginary level at the prior's typical size."""
+    updated, typical = [], first_guess(guide.structure, {}).covariances
+    for group, covariance, prior in zip(guide.structure.groups, guide.covariances, typical, strict=True):
+        effects = latent[group.start : group.end].reshape(-1, group.width)
+        doubt = np.linalg.inv(diagonal_blocks(guide.information, group) + np.linalg.inv(covariance))
+        moments = (effects.T @ effects + doubt.sum(axis=0) + prior) / (len(effects) + 1)
+        updated.append(moments * (group.block[:, None] == group.block))
+    return updated

@@ -1,0 +1,157 @@
+"""Sampling that goes on until the draws have converged and the likelihood is accurate enough for them."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...data.arrays import Floats
+from ...models.likelihood import Likelihood, Plan, Resources
+from ..convergence import MOST_SHIFT, Diagnostics, diagnose, group_level
+from ..hierarchy.structure import Draws, Structure
+from ..options import Sampler
+from .chains import Round, run_chains
+from .density import compile_density
+from .guide import Guide, climb, from_draws
+
+TARGET_ACCEPTS = (0.85, 0.93, 0.97, 0.99)  # each fresh start after a divergence takes smaller steps
+MOST_PLANS = 5  # before sampling, and again after it has begun
+SHIFT_DRAWS = 1000
+
+log = logging.getLogger("hickfit")
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    draws: Draws
+    stats: dict[str, np.ndarray]
+    diagnostics: Diagnostics
+    likelihood: Likelihood
+
+
+def sample(
+    guide: Guide,
+    build: Callable[[Plan | None], Likelihood],
+    sampler: Sampler,
+    seed: np.random.SeedSequence,
+    resources: Resources,
+) -> Sampled:
+    structure, rng = guide.structure, np.random.default_rng(seed)
+    likelihood = build(None)
+    for _ in range(MOST_PLANS):
+        resources.progress("finding the peak", 0)
+        guide = climb(guide, likelihood)
+        if (
+            plan := likelihood.approximation.refocused(
+                structure.values(guide.unfold(guide.draw(rng, 200)).latent)
+            )
+        ) is None:
+            break
+        log.debug("new plan: %s", plan)
+        likelihood = build(plan)
+
+    starts, frame = guide.draw(rng, sampler.chains), guide.frame
+    starts[:, : len(frame[0])] = (starts[:, : len(frame[0])] + frame[0]) / 2
+    starts[:, len(frame[0]) :] /= 2
+    kept: Sampled | None = None
+    fresh_starts = plans = 0
+    while True:
+        resources.progress("compiling", 0)
+        density, have = compile_density(guide, likelihood), kept.draws.sd.shape[1] if kept else 0
+        count = min(have or sampler.draws, max(sampler.max_draws, sampler.draws) - have)
+        settings = Round(sampler.tune, count, TARGET_ACCEPTS[fresh_starts], seed.spawn(1)[0])
+        points, stats = run_chains(
+            density,
+            frame,
+            starts,
+            settings,
+            resources.cores,
+            lambda share: resources.progress("sampling", share),
+        )
+        resources.progress("checking", 0)
+        draws = guide.unfold(points)
+        if kept:
+            draws = Draws(*(np.concatenate(pair, axis=1) for pair in zip(kept.draws, draws, strict=True)))
+            stats = {name: np.concatenate([kept.stats[name], stats[name]], axis=1) for name in stats}
+        diagnostics = diagnose(structure, draws, int(stats["diverging"].sum()))
+        pooled = thin(draws, SHIFT_DRAWS)
+        diagnostics, plan = _appraise(
+            structure, likelihood, pooled, diagnostics, settled=kept.diagnostics if kept else None
+        )
+        log.debug("%s; %.1f steps of %.2f", diagnostics, stats["n_steps"].mean(), stats["step_size"].mean())
+        kept = Sampled(draws, stats, diagnostics, likelihood)
+
+        if plan is not None and plans < MOST_PLANS:
+            log.debug("new plan: %s", plan)
+            likelihood, kept, plans = build(plan), None, plans + 1
+        elif diagnostics.divergences and fresh_starts + 1 < len(TARGET_ACCEPTS):
+            kept, fresh_starts = None, fresh_starts + 1
+        elif (
+            replace(diagnostics, outside={}, interpolation_error=0, divergences=0).converged
+            or have + count >= sampler.max_draws
+        ):
+            return kept
+        # Chains go on from where they were, in coordinates fitted to what has been learnt.
+        guide = from_draws(structure, likelihood, pooled)
+        starts = np.array(
+            [guide.locate(Draws(*(part[chain, -1] for part in draws))) for chain in range(sampler.chains)]
+        )
+        frame = _frame_of(points[..., : len(frame[0])], frame)
+
+
+def thin(draws: Draws, count: int) -> Draws:
+    """At most `count` draws, evenly spaced, along one axis."""
+    chains, length = draws.latent.shape[:2]
+    rows = np.unique(np.linspace(0, chains * length - 1, count).astype(int))
+    return Draws(*(part[rows // length, rows % length] for part in draws))
+
+
+def _frame_of(points: Floats, old: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    pooled = points.reshape(-1, points.shape[-1])
+    weight = len(pooled) / (len(pooled) + 10 * pooled.shape[1])
+    covariance = weight * np.atleast_2d(np.cov(pooled.T)) + (1 - weight) * old[1] @ old[1].T
+    return pooled.mean(axis=0), np.linalg.cholesky(covariance)
+
+
+def _appraise(
+    structure: Structure,
+    likelihood: Likelihood,
+    draws: Draws,
+    diagnostics: Diagnostics,
+    settled: Diagnostics | None,
+) -> tuple[Diagnostics, Plan | None]:
+    """Add the likelihood's own error, and give a better plan if that error matters.
+
+    Monte Carlo error is measured once for each table, and carried over from the `settled` round.
+    """
+    approximation = likelihood.approximation
+    if approximation.plan is None:
+        return diagnostics, None
+    values = structure.values(
+        draws.latent[:: max(1, len(draws.latent) * structure.cells.fixed.size // 20_000_000)]
+    )
+    diagnostics = replace(
+        diagnostics, interpolation_error=approximation.error(values), outside=approximation.outside(values)
+    )
+    shift = settled.monte_carlo_shift if settled else 0.0
+    if not settled and (halved := approximation.halved()) is not None:
+        shift = float(np.abs(shifts(structure, draws, likelihood, halved)).max())
+    plan = approximation.refocused(values)
+    if plan is None and shift > MOST_SHIFT:
+        plan = approximation.enlarged((shift / (0.8 * MOST_SHIFT)) ** 2)
+    return replace(diagnostics, monte_carlo_shift=shift), plan
+
+
+def shifts(structure: Structure, draws: Draws, used: Likelihood, other: Likelihood) -> Floats:
+    """How far each group-level mean would move under another likelihood, in posterior SDs.
+
+    This is importance reweighting of the same draws, to first order in the log weights.
+    """
+    log_weights = np.array(
+        [other(values)[0] - used(values)[0] for values in map(structure.values, draws.latent)]
+    )
+    shared = group_level(structure, draws)
+    return (
+        (log_weights - log_weights.mean()) @ (shared / np.maximum(shared.std(axis=0), 1e-300)) / len(shared)
+    )

@@ -1,0 +1,195 @@
+"""What a model is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..data import Design, InputError, Task, Trials
+from ..data.arrays import Floats, Ints
+from ..data.problems import Problems, suggest
+from ..data.streams import Streams
+from .likelihood import Cells, Likelihood, Plan, Resources
+from .parameters import Parameter
+
+KINDS: dict[str, type[Model]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """Simulated decisions, before lag and lapses. `time` is infinite where none was reached."""
+
+    time: Floats
+    choice: Ints
+    target: Ints
+    error: Floats | None = None
+    latent: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A quantity that `compute` makes from draws of the parameters that it `needs`."""
+
+    name: str
+    meaning: str
+    unit: str
+    needs: tuple[str, ...]
+    compute: Callable[..., Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A quantity that a fitted model implies, as a function of `x`: `y[draw, cell, point]`."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: Floats
+    y: Floats
+
+
+class Model:
+    """A model of choices and times, with a number or a formula for any of its parameters.
+
+    A number fixes a parameter. A string is the right side of an lme4 formula on the parameter's link scale.
+    `priors` replaces default priors, as in `{"threshold": {"Intercept": "normal(1, 0.5)"}}`.
+
+    Matrices of `values` have a row a cell and a column a parameter, in natural units and declared order.
+    """
+
+    kind: ClassVar[str]
+    description: ClassVar[str]
+    citation: ClassVar[str]
+    equations: ClassVar[tuple[str, ...]]
+    declared: ClassVar[tuple[Parameter, ...]]
+    likelihoods: ClassVar[tuple[str, ...]] = ()
+
+    settings: Mapping[str, float | str]
+    priors: Mapping[str, Mapping[str, str]]
+    likelihood: str | None
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            taken = KINDS.get(cls.kind)
+            if taken and taken.__module__.startswith("hickfit."):
+                raise InputError(f"'{cls.kind}' is a built-in kind of model. Give yours another name.")
+            KINDS[cls.kind] = cls
+
+    def __init__(
+        self,
+        *,
+        likelihood: str | None = None,
+        priors: Mapping[str, Mapping[str, str]] | None = None,
+        **settings: float | str,
+    ) -> None:
+        problems, declared = Problems(), {parameter.name: parameter for parameter in self.declared}
+        for name, value in settings.items():
+            with problems.collect():
+                _check_setting(self._find(name, ["likelihood", "priors"]), value)
+        if not isinstance(priors := priors or {}, Mapping) or not all(
+            isinstance(p, Mapping) for p in priors.values()
+        ):
+            raise InputError(
+                'priors needs a table for each parameter: threshold = { Intercept = "normal(1, 0.5)" }.'
+            )
+        for name in priors:
+            with problems.collect("priors"):
+                self._find(name, [])
+        if likelihood is not None and likelihood not in self.likelihoods:
+            remedy = suggest(str(likelihood), self.likelihoods) if self.likelihoods else "Remove the line."
+            problems.add(f"'{likelihood}' is not a likelihood of {self.kind}. {remedy}")
+        problems.raise_any()
+        given = {name: settings[name] for name in declared if name in settings}
+        vars(self).update(
+            settings=MappingProxyType({n: v if isinstance(v, str) else float(v) for n, v in given.items()}),
+            priors=MappingProxyType({name: dict(terms) for name, terms in priors.items()}),
+            likelihood=likelihood,
+        )
+
+    def _find(self, name: str, other_keys: list[str]) -> Parameter:
+        declared = {parameter.name: parameter for parameter in self.declared}
+        if name not in declared:
+            raise InputError(
+                f"{self.kind} has no parameter '{name}'. {suggest(name, [*declared, *other_keys])}"
+            )
+        return declared[name]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A model cannot be changed. Make a new one.")
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{key}={value!r}" for key, value in self.as_dict().items() if key != "kind")
+        return f"{type(self).__name__}({given})"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The model as a study file would give it."""
+        extras = {"likelihood": self.likelihood, "priors": dict(self.priors)}
+        return {"kind": self.kind, **self.settings, **{key: value for key, value in extras.items() if value}}
+
+    def definition(self) -> str:
+        """The source of any part that the user wrote, so that caches and stored fits notice an edit."""
+        return ""
+
+    def check_task(self, task: Task) -> None:
+        """Raise InputError, with the reason, if the model makes no sense for the task."""
+
+    def check(self, trials: Trials) -> None:
+        """Raise InputError if the model, as it is set up, cannot be fitted to the trials."""
+
+    def parameters(self, design: Design) -> tuple[Parameter, ...]:
+        """The declared parameters, with defaults and priors scaled to the task."""
+        return self.declared
+
+    def conditions(self, design: Design) -> Floats:
+        """Columns of whatever, besides the parameters, changes a trial's distribution."""
+        return design.k[:, None].astype(float)
+
+    def starts(self, trials: Trials) -> dict[str, float]:
+        """Rough values from the data, from which the search for the posterior's peak sets out."""
+        return {}
+
+    def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
+        """Simulate each trial's decision, with the values of its `cell` and the random numbers of its key."""
+        raise NotImplementedError
+
+    def shown(self, design: Design, keys: Ints, lengths: Ints) -> Streams | None:
+        """The first steps of the evidence that `decide` saw, where the task makes evidence visible."""
+        return None
+
+    def build_likelihood(
+        self, trials: Trials, cells: Cells, resources: Resources, plan: Plan | None = None
+    ) -> Likelihood:
+        raise NotImplementedError
+
+    def derived(self, design: Design) -> tuple[Derived, ...]:
+        """Further quantities to report beside the parameters."""
+        return ()
+
+    def curves(self, trials: Trials, values: Mapping[str, Floats]) -> list[Curve]:
+        """Functions to draw, from parameters shaped (draws, cells)."""
+        return []
+
+    def cautions(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
+        """What a reader should know before interpreting this model's estimates on these trials."""
+        return []
+
+
+def _check_setting(parameter: Parameter, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real | str):
+        raise InputError(f"{parameter.name} must be a number, which fixes it, or a formula in quotes.")
+    if isinstance(value, Real) and not parameter.allows(np.float64(value)):  # pyright: ignore[reportArgumentType]
+        raise InputError(f"{parameter.name} = {value} is impossible: it must be {parameter.domain}.")
+
+
+def model_from_dict(settings: Mapping[str, Any]) -> Model:
+    """The model that a [models.NAME] table describes."""
+    rest = dict(settings)
+    if (kind := str(rest.pop("kind", ""))) not in KINDS:
+        fault = f"'{kind}' is not a kind of model" if kind else "'kind' is missing"
+        raise InputError(f"{fault}. {suggest(kind, KINDS)} For a rule of your own, give --rules FILE.py.")
+    return KINDS[kind](**rest)

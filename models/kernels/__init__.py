@@ -1,0 +1,1 @@
+"""Building blocks for the hot loops: compiling, vector arithmetic, random numbers and splines."""

@@ -1,0 +1,180 @@
+"""The kernel of the simulation-based likelihood.
+
+For each cell, a tensor product of cubic B-splines turns the table into P(step, correct), and
+
+    P(response) = Σ over t of P(t, correct) · P(lag = rt − time of t).
+
+Outside the table, a parameter is held at the edge and pays a quadratic penalty. The sampler can thus stray a
+little, which is how the fit learns that the table must grow.
+"""
+
+import math
+
+import numpy as np
+
+from ...data.arrays import Floats, Ints
+from ..kernels.compiling import inlined, kernel
+from ..kernels.lag import lag_chance, lag_density, with_lapses
+from ..kernels.lanes import WIDTH, load, spread, store, total
+from .grid import locate, spline_weights
+from .layout import LAG, LAG_SPREAD, LAPSE
+
+
+@inlined
+def _corners(
+    values: Floats, cell: int, axes: Floats, weights: Floats, rows: Ints, slopes: Floats, gradient: Floats
+) -> float:
+    """Fill in the table rows around a cell and their weights. Returns the penalty for leaving the table.
+
+    A row of `axes` is (column, scale, shift, start, spacing, count, stride). `slopes[axis]` gets the axis's
+    four weights and their slopes in the parameter.
+    """
+    penalty, count = 0.0, 1
+    weights[0], rows[0] = 1.0, 0
+    for axis in range(len(axes)):
+        column, last = int(axes[axis, 0]), axes[axis, 5] - 1
+        coordinate, slope = locate(values[cell, column], int(axes[axis, 1]), axes[axis, 2])
+        place, slope = (coordinate - axes[axis, 3]) / axes[axis, 4], slope / axes[axis, 4]
+        inside = min(place, last) if place > 0 else 0.0
+        if inside != place:
+            penalty += 0.5 * (place - inside) ** 2
+            gradient[cell, column] -= (place - inside) * slope
+            slope = 0.0
+        node = min(int(inside), int(last) - 1)
+        live, live_slopes = spline_weights(inside - node)
+        for corner in range(4):
+            slopes[axis, corner], slopes[axis, 4 + corner] = live[corner], live_slopes[corner] * slope
+        for earlier in range(count - 1, -1, -1):
+            weight, row = weights[earlier], rows[earlier]
+            for corner in range(4):
+                weights[4 * earlier + corner] = weight * live[corner]
+                rows[4 * earlier + corner] = row + (node + corner) * int(axes[axis, 6])
+        count *= 4
+    return penalty
+
+
+@inlined
+def _pull_back(
+    cell: int, axes: Floats, pulls: Floats, slopes: Floats, sums: Floats, gradient: Floats
+) -> None:
+    """From the slope in each corner's weight to the slope in each parameter, one axis at a time."""
+    count = len(pulls)
+    for axis in range(len(axes) - 1, -1, -1):
+        count //= 4
+        for earlier in range(count):
+            value = slope = 0.0
+            for corner in range(4):
+                value += pulls[4 * earlier + corner] * slopes[axis, corner]
+                slope += pulls[4 * earlier + corner] * slopes[axis, 4 + corner]
+            pulls[earlier], sums[earlier] = value, slope
+        remaining = count
+        for outer in range(axis - 1, -1, -1):
+            remaining //= 4
+            for earlier in range(remaining):
+                value = 0.0
+                for corner in range(4):
+                    value += sums[4 * earlier + corner] * slopes[outer, corner]
+                sums[earlier] = value
+        gradient[cell, int(axes[axis, 0])] += sums[0]
+
+
+@kernel
+def score(
+    values: Floats, table: Floats, axes: Floats, table_starts: Ints, knot: Ints, share: Floats, cell_steps: Ints,
+    cell_slots: Ints, starts: Ints, outcome: Ints, exact: Ints, weight: Floats, guess: Floats, unbounded: Floats,
+    shortest: Floats, longest: Floats,
+) -> tuple[float, Floats, Floats]:  # fmt: skip
+    """`table` has a row for each node and outcome. Step t lies `share[t]` of the way past `knot[t]`.
+
+    A cell's events fill the slots from `cell_slots[cell]`, padded to whole blocks. An event's `outcome` is
+    0 for an error, 1 for correct and 2 for either; its waits run from `starts[slot]`.
+    """
+    corners, steps, knots, zero = 4 ** len(axes), len(knot), table.shape[1], spread(0.0)
+    gradient, log_mass, masses = np.zeros(values.shape), np.empty(len(weight)), np.zeros(len(weight))
+    weights, rows, slopes = np.empty(corners), np.empty(corners, np.int64), np.empty((len(axes), 8))
+    pulls, sums = np.empty(corners), np.empty(corners)
+    at_knots, by_knot = np.zeros((2, knots + WIDTH)), np.zeros((2, knots + WIDTH))
+    chances, by_chance = np.zeros((3, steps)), np.zeros((3, steps))
+    widest = np.diff(starts[cell_slots]).max()
+    timings, lag_slopes = np.empty(widest), np.empty(2 * WIDTH * np.diff(cell_slots).max())
+    result, penalty = zero, 0.0
+    for cell in range(len(values)):
+        length, first, last = cell_steps[cell], cell_slots[cell], cell_slots[cell + 1]
+        used = min(knot[length - 1] + 2, knots)
+        penalty += _corners(values, cell, axes, weights, rows, slopes, gradient)
+        for corner in range(corners):
+            rows[corner] = (table_starts[cell] + 2 * rows[corner]) * knots
+        for at in range(0, used, WIDTH):
+            wrong = right = zero
+            for corner in range(corners):
+                wrong += load(table, rows[corner] + at) * weights[corner]
+                right += load(table, rows[corner] + knots + at) * weights[corner]
+            store(at_knots, at, wrong)
+            store(at_knots, knots + WIDTH + at, right)
+        for step in range(length):
+            for side in range(2):
+                lower = at_knots[side, knot[step]]
+                chances[side, step] = lower + share[step] * (at_knots[side, knot[step] + 1] - lower)
+            chances[2, step] = chances[0, step] + chances[1, step]
+
+        lag, sharpness = max(values[cell, LAG], 1e-9), spread(1 / max(values[cell, LAG_SPREAD], 1e-9))
+        centre, origin = spread(math.log(lag)), starts[first]
+        for slot in range(first, last):
+            mass = by_centre = by_spread = zero
+            offset = outcome[slot] * steps - starts[slot]
+            for at in range(starts[slot], starts[slot + 1], WIDTH):
+                if exact[slot]:
+                    timing, centre_slope, spread_slope = lag_density(load(longest, at), centre, sharpness)
+                else:
+                    timing, centre_slope, spread_slope = lag_chance(
+                        load(shortest, at), load(longest, at), centre, sharpness
+                    )
+                chance = load(chances, offset + at)
+                mass += chance * timing
+                by_centre += chance * centre_slope
+                by_spread += chance * spread_slope
+                store(timings, at - origin, timing)
+            masses[slot] = total(mass) + unbounded[slot]
+            store(lag_slopes, 2 * WIDTH * (slot - first), by_centre)
+            store(lag_slopes, 2 * WIDTH * (slot - first) + WIDTH, by_spread)
+
+        by_lapse = by_centre = by_spread = zero
+        for slot in range(first, last, WIDTH):
+            logs, by_mass, lapse_slope = with_lapses(
+                load(masses, slot), load(guess, slot), spread(values[cell, LAPSE]), load(weight, slot)
+            )
+            store(log_mass, slot, logs)
+            store(masses, slot, by_mass)
+            result += logs * load(weight, slot)
+            by_lapse += lapse_slope
+        for side in range(3):
+            for at in range(0, length, WIDTH):
+                store(by_chance, side * steps + at, zero)
+        for slot in range(first, last):
+            by_mass, offset = spread(masses[slot]), outcome[slot] * steps - starts[slot]
+            by_centre += by_mass * load(lag_slopes, 2 * WIDTH * (slot - first))
+            by_spread += by_mass * load(lag_slopes, 2 * WIDTH * (slot - first) + WIDTH)
+            for at in range(starts[slot], starts[slot + 1], WIDTH):
+                store(
+                    by_chance,
+                    offset + at,
+                    load(by_chance, offset + at) + by_mass * load(timings, at - origin),
+                )
+        gradient[cell, LAG] = total(by_centre) / lag
+        gradient[cell, LAG_SPREAD] = total(by_spread * sharpness)
+        gradient[cell, LAPSE] = total(by_lapse)
+
+        by_knot[:] = 0
+        for step in range(length):
+            for side in range(2):
+                pull = by_chance[side, step] + by_chance[2, step]
+                by_knot[side, knot[step]] += pull * (1 - share[step])
+                by_knot[side, knot[step] + 1] += pull * share[step]
+        for corner in range(corners):
+            wrong = right = zero
+            for at in range(0, used, WIDTH):
+                wrong += load(table, rows[corner] + at) * load(by_knot, at)
+                right += load(table, rows[corner] + knots + at) * load(by_knot, knots + WIDTH + at)
+            pulls[corner] = total(wrong + right)
+        _pull_back(cell, axes, pulls, slopes, sums, gradient)
+    return total(result) - penalty, gradient, log_mass

@@ -1,0 +1,53 @@
+"""The ideal observer who knows the rates exactly (Section 4.1)."""
+
+import math
+
+import numpy as np
+
+from ...data import Design, Task, Tokens
+from ...data.arrays import Floats, Ints
+from ...data.tasks import StreamTask
+from . import majority
+from .layout import EXTRA, PRIOR, TOKEN_ODDS
+from .rule import COMMON, CRITERION, STOPPING, Rule, token_odds
+
+
+class Known(Rule):
+    """Stop when the posterior probability of the leader reaches `criterion` (the paper's c).
+
+    Eq. 3 is a softmax of the heights times log[θt(1 − θd) / θd(1 − θt)], weighted by the prior of Eq. 1. Its
+    last line is printed with f_h in the denominator, where f_k is meant. In the tokens task the posterior is
+    that of the final majority.
+    """
+
+    kind = "known"
+    description = "is the ideal observer who knows the rates, and stops when the leader is probable enough"
+    equations = (
+        "x(t) = log odds that the leader is the target, given the true rates (Eq. 3), and b = logit(criterion).",
+        STOPPING,
+    )
+    declared = (CRITERION, *COMMON)
+    ideal = True
+
+    @staticmethod
+    def evidence(heights: Ints, leader: int, step: int, context: Floats) -> float:
+        if context[TOKEN_ODDS] == 0:
+            return majority.look_up(heights, context[EXTRA:])
+        rivals = 0.0
+        for column in range(len(heights)):
+            if column != leader:
+                rivals += context[PRIOR + column] * math.exp(
+                    (heights[column] - heights[leader]) * context[TOKEN_ODDS]
+                )
+        return math.log(context[PRIOR + leader] / max(rivals, 1e-300))
+
+    def extra(self, task: StreamTask, k: int) -> Floats:
+        return majority.tabulate(k, task.max_steps or 0) if isinstance(task, Tokens) else np.empty(0)
+
+    def check_task(self, task: Task) -> None:
+        super().check_task(task)
+        if isinstance(task, Tokens):
+            majority.check_size(task.k or 2, task.max_steps or 0)
+
+    def evidence_unit(self, design: Design) -> float:
+        return token_odds(design)

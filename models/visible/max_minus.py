@@ -1,0 +1,34 @@
+"""The heuristics of the paper's Section 6, which look at heights alone."""
+
+from ...data.arrays import Floats, Ints
+from .rule import STOPPING, Rule
+
+
+class MaxMinusNext(Rule):
+    """Stop when the tallest column leads the second tallest by `threshold` (the paper's Δ)."""
+
+    kind = "max-minus-next"
+    description = "stops when the tallest column leads the next tallest by a threshold"
+    equations = ("x(t) = tallest height − second tallest height, and b = threshold.", STOPPING)
+
+    @staticmethod
+    def evidence(heights: Ints, leader: int, step: int, context: Floats) -> float:
+        tallest = second = 0
+        for column in range(len(heights)):
+            tallest, second = max(tallest, heights[column]), max(second, min(tallest, heights[column]))
+        return tallest - second
+
+
+class MaxMinusAverage(Rule):
+    """Stop when the tallest column leads the mean of the rest by `threshold`."""
+
+    kind = "max-minus-average"
+    description = "stops when the tallest column leads the mean of the others by a threshold"
+    equations = ("x(t) = tallest height − mean of the other heights, and b = threshold.", STOPPING)
+
+    @staticmethod
+    def evidence(heights: Ints, leader: int, step: int, context: Floats) -> float:
+        rest = -heights[leader]
+        for column in range(len(heights)):
+            rest += heights[column]
+        return heights[leader] - rest / (len(heights) - 1)
