@@ -2,6 +2,7 @@
 
 from .problems import InputError
 from .reading.read import read_trials
+from .statistics import describe
 from .tasks import Beads, Bricks, Choice, Circle, Task, Tokens
 from .trials import Design, Trials, make_design
 
@@ -15,6 +16,7 @@ __all__ = [
     "Task",
     "Tokens",
     "Trials",
+    "describe",
     "make_design",
     "read_trials",
 ]

@@ -26,16 +26,18 @@ class Streams:
         trial, step = unroll(kept)
         return type(self)(self.steps[self.offsets[trials][trial] + step], kept)
 
-    def heights(self, k: int, after: Ints) -> Ints:
-        """Heights of the first `k` alternatives after a number of steps, shaped (*after.shape, k).
+    def leaders(self, k: int) -> tuple[Ints, Ints]:
+        """After each step: the tallest height minus the next, and a bit for each alternative that is tallest."""
+        tallest, second = np.zeros((2, len(self.steps)), np.int16)
+        heights = [self._column(column) for column in range(k)]
+        for height in heights:
+            second, tallest = np.maximum(second, np.minimum(tallest, height)), np.maximum(tallest, height)
+        return tallest - second, sum(
+            (height == tallest) * np.uint32(1 << at) for at, height in enumerate(heights)
+        )  # pyright: ignore[reportReturnType]
 
-        The last axis of `after` runs over trials. A stream that has ended stays as it was.
-        """
-        starts = self.offsets[:-1]
-        ends = starts + np.clip(after, 0, self.lengths)
-        heights = np.empty((k, *ends.shape), np.int32)
-        total = np.zeros(len(self.steps) + 1, np.int32)
-        for column in range(k):
-            np.cumsum((self.steps >> column) & 1, out=total[1:], dtype=np.int32)
-            heights[column] = total[ends] - total[starts]
-        return np.moveaxis(heights, 0, -1)
+    def _column(self, column: int) -> Ints:
+        """One alternative's height after each step. The running total may wrap; its differences do not."""
+        total = np.zeros(len(self.steps) + 1, np.int16)
+        np.cumsum((self.steps >> column).astype(np.int16) & 1, out=total[1:])
+        return total[1:] - np.repeat(total[self.offsets[:-1]], self.lengths)

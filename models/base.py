@@ -65,6 +65,8 @@ class Model:
     kind: ClassVar[str]
     description: ClassVar[str]
     citation: ClassVar[str]
+    cited_as: ClassVar[str]
+    usual_task: ClassVar[str]
     equations: ClassVar[tuple[str, ...]]
     declared: ClassVar[tuple[Parameter, ...]]
     likelihoods: ClassVar[tuple[str, ...]] = ()

@@ -220,15 +220,13 @@ def _final_majority(
     table: TextTable, roles: Mapping[str, str], task: Tokens, streams: Streams, k: Ints, target: Ints
 ) -> Ints:
     """Targets checked against, or else taken from, the streams that were recorded to the end."""
-    heights = streams.heights(int(k.max()), streams.lengths)
-    tallest = heights == heights.max(axis=1, keepdims=True)
     complete = streams.lengths == task.max_steps
+    winners = np.append(streams.leaders(int(k.max()))[1], 0)[streams.offsets[1:] - 1].astype(np.int64)
     if "target" in roles:
-        wrong = complete & (target != UNKNOWN) & ~tallest[np.arange(len(k)), target]
+        wrong = complete & (target != UNKNOWN) & ((winners >> np.maximum(target, 0)) & 1 == 0)
         table.refuse(wrong, roles["target"], "is not the stream's final majority. Check how both are coded.")
-    return np.where(
-        (target == UNKNOWN) & complete & (tallest.sum(axis=1) == 1), tallest.argmax(axis=1), target
-    )
+    settled = (target == UNKNOWN) & complete & (np.bitwise_count(winners) == 1)
+    return np.where(settled, np.bitwise_count(winners - 1).astype(np.int64), target)
 
 
 def _read_correct(

@@ -34,7 +34,7 @@ class Prior:
     arguments: tuple[float, ...]
 
     def __str__(self) -> str:
-        return f"{self.family}({', '.join(f'{argument:g}' for argument in self.arguments)})"
+        return f"{self.family}({', '.join(f'{argument:.15g}' for argument in self.arguments)})"
 
     @property
     def location(self) -> float:

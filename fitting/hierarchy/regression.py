@@ -101,6 +101,18 @@ def resolve(model: Model, trials: Trials) -> dict[str, Regression | Floats]:
     return resolved
 
 
+def pinned(model: Model, trials: Trials) -> Model:
+    """The same model with every default written out, so that it means the same in any later release."""
+    regressions = {
+        name: each for name, each in resolve(model, trials).items() if isinstance(each, Regression)
+    }
+    defaults = {
+        each.name: each.default for each in model.parameters(trials.design) if not callable(each.default)
+    }
+    priors = {name: regression.priors_in_force() for name, regression in regressions.items()}
+    return type(model)(likelihood=model.likelihood, priors=priors, **{**defaults, **model.settings})
+
+
 class _Chosen:
     """The user's priors for one parameter. It notes the keys asked for, to refuse those that match nothing."""
 

@@ -76,6 +76,12 @@ class Draws(NamedTuple):
     sd: Any
     correlation: Any
 
+    def thin(self, count: int) -> Draws:
+        """At most `count` of the chains' draws, evenly spaced, along one axis."""
+        chains, length = self.latent.shape[:2]
+        rows = np.unique(np.linspace(0, chains * length - 1, count).astype(int))
+        return Draws(*(part[rows // length, rows % length] for part in self))
+
 
 class Structure:
     def __init__(self, model: Model, trials: Trials) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -129,26 +129,32 @@ class Guide:
             *(np.array(part).reshape(*points.shape[:-1], len(part[0])) for part in zip(*draws, strict=True))
         )
 
+    def conditional(self, group: Group, latent: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each level of a group, with L and R as in `transport`: L, R, and R⁻¹Lᵀa as a column."""
+        earlier, first = (
+            self.structure.groups[: self.structure.groups.index(group)],
+            self.structure.coefficients,
+        )
+        start, width = sum(len(each.levels) * each.width**2 for each in earlier), group.width
+        precision = self.arrays["precision"][start:][: len(group.levels) * width**2].reshape(-1, width, width)
+        pull = (self.arrays["pull"] - self._cross @ latent)[group.start - first : group.end - first]
+        root = np.linalg.cholesky(covariance)
+        factor = np.linalg.cholesky(np.eye(width) + root.T @ precision @ root)
+        return root, factor, np.linalg.solve(factor, root.T @ pull.reshape(-1, width, 1))
+
+    @cached_property
+    def _cross(self) -> Any:
+        parts = tuple(self.arrays[f"cross_{part}"] for part in ("entries", "columns", "rows"))
+        return sparse.csr_array(parts, (len(self.arrays["pull"]), self.structure.size))
+
     def locate(self, draw: Draws) -> Floats:
         """The point that stands for one draw: the inverse of `unfold`."""
-        structure, arrays = self.structure, self.arrays
-        covariances = structure.covariances(draw.sd, draw.correlation)
-        cross = sparse.csr_array(
-            tuple(arrays[f"cross_{part}"] for part in ("entries", "columns", "rows")),
-            (len(arrays["pull"]), structure.size),
-        )
-        pulls, parts, at = (
-            arrays["pull"] - cross @ draw.latent,
-            [self.shared_point(draw.latent[: structure.coefficients], covariances)],
-            0,
-        )
-        for group, covariance in zip(structure.groups, covariances, strict=True):
-            root, width, count = np.linalg.cholesky(covariance), group.width, group.end - group.start
-            precision = arrays["precision"][at : (at := at + count * width)].reshape(-1, width, width)
-            factor = np.linalg.cholesky(np.eye(width) + root.T @ precision @ root)
-            v = np.linalg.solve(root, draw.latent[group.start : group.end].reshape(-1, width, 1))
-            pull = pulls[group.start - structure.coefficients :][:count].reshape(-1, width, 1)
-            parts.append((factor.mT @ v - np.linalg.solve(factor, root.T @ pull)).ravel())
+        covariances = self.structure.covariances(draw.sd, draw.correlation)
+        parts = [self.shared_point(draw.latent[: self.structure.coefficients], covariances)]
+        for group, covariance in zip(self.structure.groups, covariances, strict=True):
+            root, factor, centre = self.conditional(group, draw.latent, covariance)
+            v = np.linalg.solve(root, draw.latent[group.start : group.end].reshape(-1, group.width, 1))
+            parts.append((factor.mT @ v - centre).ravel())
         return np.concatenate(parts)
 
 
@@ -176,6 +182,15 @@ def first_guess(structure: Structure, starts: Mapping[str, float]) -> Guide:
     scales = np.array([_typical_sd(prior) for prior in structure.sd_priors])
     covariances = structure.covariances(scales, np.zeros(len(structure.partial_shapes)))
     return Guide(structure, latent, None, covariances)
+
+
+def unguided(structure: Structure) -> Guide:
+    """The guide under which z is the usual non-centred effect."""
+    return replace(
+        first_guess(structure, {}),
+        latent=np.zeros(structure.size),
+        information=sparse.csr_array((structure.size,) * 2),
+    )
 
 
 def _typical_sd(prior: Any) -> float:

@@ -75,7 +75,7 @@ def sample(
             draws = Draws(*(np.concatenate(pair, axis=1) for pair in zip(kept.draws, draws, strict=True)))
             stats = {name: np.concatenate([kept.stats[name], stats[name]], axis=1) for name in stats}
         diagnostics = diagnose(structure, draws, int(stats["diverging"].sum()))
-        pooled = thin(draws, SHIFT_DRAWS)
+        pooled = draws.thin(SHIFT_DRAWS)
         diagnostics, plan = _appraise(
             structure, likelihood, pooled, diagnostics, settled=kept.diagnostics if kept else None
         )
@@ -98,13 +98,6 @@ def sample(
             [guide.locate(Draws(*(part[chain, -1] for part in draws))) for chain in range(sampler.chains)]
         )
         frame = _frame_of(points[..., : len(frame[0])], frame)
-
-
-def thin(draws: Draws, count: int) -> Draws:
-    """At most `count` draws, evenly spaced, along one axis."""
-    chains, length = draws.latent.shape[:2]
-    rows = np.unique(np.linspace(0, chains * length - 1, count).astype(int))
-    return Draws(*(part[rows // length, rows % length] for part in draws))
 
 
 def _frame_of(points: Floats, old: tuple[Floats, Floats]) -> tuple[Floats, Floats]:

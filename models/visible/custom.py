@@ -28,6 +28,7 @@ class StoppingRule(Rule):
                 return heights[0] - np.median(heights[1:])
     """
 
+    cited_as = "after Brown et al., 2009"
     description = "is a stopping rule of the user's own"
     equations = ("x(t) is the user's statistic of the heights, and b = threshold.", STOPPING)
     statistic: ClassVar[Callable[[Ints, int], float]]

@@ -63,6 +63,8 @@ class Rule(Model):
     """
 
     citation = BROWN_2009
+    cited_as = "Brown et al., 2009"
+    usual_task = "bricks"
     declared = (THRESHOLD, *COMMON)
     likelihoods = ("stream", "simulated")
     evidence: ClassVar[Callable[[Ints, int, int, Floats], float]]

@@ -1,0 +1,1 @@
+"""What is computed from finished fits: estimates, comparisons and predictions."""

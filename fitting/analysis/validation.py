@@ -1,0 +1,121 @@
+"""How well one fit predicts what it has not seen: a trial left out, or a whole participant."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp
+
+from ...data.arrays import Floats
+from ...models.likelihood import Likelihood
+from ..fits import Fit
+from ..hierarchy.structure import Draws
+from ..resources import derive_seed, working
+from ..storage import ASSESSMENT
+
+MOST_DRAWS, MOST_ENTRIES = 2000, 200_000_000
+CHUNK = 1000  # trials
+POPULATION_DRAWS, EFFECT_DRAWS = 500, 5
+
+
+def assess(fit: Fit, cores: int | None = None, progress: bool = False) -> xr.Dataset:
+    """PSIS-LOO for each trial and for each participant, and each draw's total log likelihood.
+
+    The result is kept with the fit, and stored with it.
+    """
+    if ASSESSMENT in fit.memo:
+        return fit.memo[ASSESSMENT]
+    likelihood = fit.build_likelihood(cores)
+    draws = fit.draws.thin(min(MOST_DRAWS, max(MOST_ENTRIES // len(fit.trials), 1000)))
+    efficiency = min(1, fit.diagnostics.ess_bulk_min / len(draws.latent))
+    efficiency = max(efficiency, 0.1) if np.isfinite(efficiency) else 1
+    with working(fit.name, cores, progress) as resources, ThreadPoolExecutor(min(resources.cores, 2)) as pool:
+        trials = pool.submit(fit.log_likelihood, likelihood, draws.latent)
+        people = pool.submit(_marginal_by_participant, fit, likelihood)
+        pointwise, chunks = trials.result(), []
+        for start in range(0, len(fit.trials), CHUNK):
+            resources.progress("cross-validating", start / len(fit.trials))
+            chunks.append(_leave_out(pointwise[:, start : start + CHUNK], efficiency))
+        variables = {
+            name: ("trial", values)
+            for name, values in zip(("elpd", "pareto_k", "p"), np.hstack(chunks), strict=True)
+        }
+        if (marginal := people.result()) is not None:
+            elpd, pareto_k, _ = _leave_out(marginal, 1)
+            variables |= {"new_elpd": ("participant", elpd), "new_pareto_k": ("participant", pareto_k)}
+    variables["log_likelihood"] = "sample", pointwise.sum(axis=1, dtype=float)
+    fit.memo[ASSESSMENT] = xr.Dataset(
+        variables, {"trial": fit.trials.ids, "participant": fit.trials.design.participants}
+    )
+    return fit.memo[ASSESSMENT]
+
+
+def _leave_out(log_likelihood: Floats, efficiency: float) -> Floats:
+    """Rows of elpd, Pareto k and effective parameters, from (draws, observations)."""
+    values = np.ascontiguousarray(log_likelihood.T, float)
+    # Where the weights hardly vary there is no tail to fit, and plain importance sampling is exact enough.
+    top = np.partition(-values, -(rank := max(len(log_likelihood) // 100, 5)), axis=1)[:, -rank:]
+    varies = np.ptp(top, axis=1) > 1e-4
+    log_weights, pareto_k = -values - logsumexp(-values, axis=1, keepdims=True), np.zeros(len(values))
+    if varies.any():
+        with np.errstate(all="ignore"):
+            log_weights[varies], pareto_k[varies] = array_stats.psislw(values[varies], r_eff=efficiency)
+    elpd = np.asarray(logsumexp(log_weights + values, axis=1))
+    return np.array([elpd, pareto_k, logsumexp(values, axis=1) - np.log(values.shape[1]) - elpd])
+
+
+def _marginal_by_participant(fit: Fit, likelihood: Likelihood) -> Floats | None:
+    """log p(a participant's trials | the population), shaped (draws, participants).
+
+    Their effects are integrated out by importance sampling from the guide. The draw's own effects are one of
+    the samples, which makes the reciprocal, the weight that leaving them out needs, unbiased.
+    """
+    structure, design = fit.structure, fit.trials.design
+    personal = [each for each in structure.groups if _within(each.members[0][1].level, design.participant)]
+    if (
+        len(design.participants) < 3
+        or len(personal) > 1
+        or any(len(each.levels) > len(design.participants) for each in personal)
+    ):
+        return None
+
+    def by_participant(latent: Floats) -> Floats:
+        return np.bincount(design.participant, likelihood.pointwise(structure.values(latent)))
+
+    draws = [Draws(*each) for each in zip(*fit.draws.thin(POPULATION_DRAWS), strict=True)]
+    if not personal:
+        return np.array([by_participant(draw.latent) for draw in draws])
+    group, guide, rng = (
+        personal[0],
+        fit.guide(likelihood),
+        np.random.default_rng(derive_seed(fit.seed, "new")),
+    )
+    level, marginals = np.empty(len(design.participants), int), []
+    level[design.participant] = group.members[0][1].level
+    for draw in draws:
+        covariance = structure.covariances(draw.sd, draw.correlation)[structure.groups.index(group)]
+        root, factor, centre = guide.conditional(group, draw.latent, covariance)
+        z = rng.standard_normal((len(level), group.width, EFFECT_DRAWS))
+        z[..., :1] = (
+            factor.mT
+            @ np.linalg.solve(root, draw.latent[group.start : group.end].reshape(-1, group.width, 1))
+            - centre
+        )
+        v = np.linalg.solve(factor.mT, centre + z)
+        log_weights = (
+            (z**2 - v**2).sum(axis=1) / 2 - np.log(np.linalg.diagonal(factor)).sum(axis=1, keepdims=True)
+        )[level]
+        latent = draw.latent.copy()
+        for at, effects in enumerate(np.moveaxis(root @ v, -1, 0)):
+            latent[group.start : group.end] = effects.ravel()
+            log_weights[:, at] += by_participant(latent)
+        marginals.append(np.logaddexp.reduce(log_weights, axis=1) - np.log(EFFECT_DRAWS))
+    return np.array(marginals)
+
+
+def _within(level: np.ndarray, participant: np.ndarray) -> bool:
+    """Whether each of a group's levels belongs to one participant."""
+    owner = np.empty(level.max() + 1, int)
+    owner[level] = participant
+    return bool((owner[level] == participant).all())

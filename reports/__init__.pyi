@@ -1,0 +1,9 @@
+from .figures.checks import plot_check as plot_check
+from .figures.checks import plot_participant_checks as plot_participant_checks
+from .figures.comparison import plot_comparison as plot_comparison
+from .figures.comparison import plot_gains as plot_gains
+from .figures.comparison import plot_prevalence as plot_prevalence
+from .figures.estimates import plot_curves as plot_curves
+from .figures.estimates import plot_participants as plot_participants
+from .figures.estimates import plot_priors as plot_priors
+from .report import write_report as write_report
