@@ -238,9 +238,13 @@ def make_design(
         labels = task.labels or tuple(str(number + 1) for number in range(most))
         if len(labels) < most:
             raise InputError(f"K reaches {most}, but the task has {len(labels)} labels. List them all.")
+    stimulus = None
+    if isinstance(task, Circle) and "stimulus" in frame:
+        stimulus = frame["stimulus"].to_numpy(float) % task.period * 2 * np.pi / task.period
     return Design(
         task,
         frame,
+        stimulus=stimulus,
         target=np.full(len(frame), UNKNOWN),
         deadline=np.full(len(frame), float(deadline)),
         lapse_window=lapse_window,

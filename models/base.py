@@ -13,6 +13,7 @@ import numpy as np
 from ..data import Design, InputError, Task, Trials
 from ..data.arrays import Floats, Ints
 from ..data.problems import Problems, suggest
+from ..data.settings import Settings
 from ..data.streams import Streams
 from .likelihood import Cells, Likelihood, Plan, Resources
 from .parameters import Parameter
@@ -70,10 +71,12 @@ class Model:
     equations: ClassVar[tuple[str, ...]]
     declared: ClassVar[tuple[Parameter, ...]]
     likelihoods: ClassVar[tuple[str, ...]] = ()
+    Options: ClassVar[type[Settings]] = Settings  # whatever else can be set
 
     settings: Mapping[str, float | str]
     priors: Mapping[str, Mapping[str, str]]
     likelihood: str | None
+    options: Any
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -87,12 +90,15 @@ class Model:
         *,
         likelihood: str | None = None,
         priors: Mapping[str, Mapping[str, str]] | None = None,
-        **settings: float | str,
+        **settings: Any,
     ) -> None:
         problems, declared = Problems(), {parameter.name: parameter for parameter in self.declared}
+        others = {name: settings.pop(name) for name in self.Options.model_fields if name in settings}
+        with problems.collect():
+            vars(self)["options"] = self.Options(**others)
         for name, value in settings.items():
             with problems.collect():
-                _check_setting(self._find(name, ["likelihood", "priors"]), value)
+                _check_setting(self._find(name, ["likelihood", "priors", *self.Options.model_fields]), value)
         if not isinstance(priors := priors or {}, Mapping) or not all(
             isinstance(p, Mapping) for p in priors.values()
         ):
@@ -131,7 +137,13 @@ class Model:
     def as_dict(self) -> dict[str, Any]:
         """The model as a study file would give it."""
         extras = {"likelihood": self.likelihood, "priors": dict(self.priors)}
-        return {"kind": self.kind, **self.settings, **{key: value for key, value in extras.items() if value}}
+        options = self.options.model_dump(mode="json", exclude_defaults=True)
+        return {
+            "kind": self.kind,
+            **self.settings,
+            **options,
+            **{key: value for key, value in extras.items() if value},
+        }
 
     def definition(self) -> str:
         """The source of any part that the user wrote, so that caches and stored fits notice an edit."""

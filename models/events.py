@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Trials
-from ..data.arrays import Flags, Floats, Ints, distinct_rows
+from ..data.arrays import Flags, Floats, Ints, distinct_rows, offsets_of, unroll
+from .kernels.lanes import WIDTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,14 @@ class Events:
         """The last time at which a decision matters. An unbounded event is one minus the chance of an earlier."""
         return np.where(self.unbounded, self.earliest, self.latest)
 
+    def slots_by_cell(self, cell: Ints, rank: np.ndarray) -> tuple[Ints, Ints]:
+        """Each event's slot when cells are padded to whole blocks of lanes, and where each cell's slots start."""
+        counts = np.bincount(cell)
+        starts, slots = offsets_of(-(-counts // WIDTH) * WIDTH), np.empty(len(self), np.int64)
+        owner, place = unroll(counts)
+        slots[np.lexsort((rank, cell))] = starts[owner] + place
+        return slots, starts
+
     def pointwise(self, log_mass: Floats) -> Floats:
         """Each trial's log likelihood from the events' log probabilities."""
         own = log_mass[: len(self.divisor)]
@@ -65,7 +74,9 @@ def list_events(trials: Trials, alike: Ints, guess_share: Floats) -> Events:
     latest = np.append(np.where(responded, trials.rt, np.inf), high[examples])
     exact = np.append(responded & (not design.self_paced), none)
     window = design.lapse_window
-    timing = np.where(exact, 1, np.minimum(latest, window) - np.minimum(earliest, window)) / window
+    timing = (
+        np.where(exact, latest <= window, np.minimum(latest, window) - np.minimum(earliest, window)) / window
+    )
     return Events(
         trial=np.append(np.arange(len(trials)), examples),
         earliest=earliest,
@@ -76,3 +87,10 @@ def list_events(trials: Trials, alike: Ints, guess_share: Floats) -> Events:
         guess=timing * np.append(np.where(responded, guess_share, 1), np.ones(len(first))),
         divisor=divisor,
     )
+
+
+def scatter(slots: Ints, count: int, values: np.ndarray, filler: float = 0) -> np.ndarray:
+    """The events' values at their slots, among `count`."""
+    array = np.full((count, *values.shape[1:]), filler, values.dtype)
+    array[slots] = values
+    return array

@@ -83,7 +83,7 @@ def respond(
         design,
         rt=np.where(responded, rt, np.nan),
         choice=np.where(responded, choice, UNKNOWN),
-        correct=responded & (choice == target),
+        correct=responded & (choice == target) & (error is None),
         error=None if error is None else np.where(responded, error, np.nan),
         latent=drawn,
         source=Source(f"a simulation of {model.kind}", len(design), simulated=True),

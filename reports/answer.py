@@ -11,7 +11,7 @@ from ..fitting.analysis import estimates
 from ..fitting.convergence import MOST_SHIFT
 from ..fitting.fits import Fit
 from .results import Contest, Results
-from .wording import counted, interval, number, together, with_units
+from .wording import counted, interval, number, quoted, together, with_units
 
 # A difference in elpd counts if it is above both of these (ArviZ warns of differences below 4).
 CLEAR_ERRORS, CLEAR_SIZE = 2, 4
@@ -51,34 +51,34 @@ def is_clear(difference: float, error: float) -> bool:
 def _verdict(contest: Contest, name_event: bool) -> Iterator[str]:
     best, *rivals = contest.table.to_dict("records")
     if name_event:
-        yield f"Scored on {best['scores']}: {together(contest.fits)}. Models scored on another event cannot be ranked with these."
+        yield f"Scored on {best['scores']}: {quoted(contest.fits)}. Models scored on another event cannot be ranked with these."
     if unsound := [name for name, fit in contest.fits.items() if not fit.converged]:
-        yield f"No winner can be declared, because {together(unsound)} did not converge."
+        yield f"No winner can be declared, because {quoted(unsound)} did not converge."
         return
     if not rivals:
-        yield f"{best['model']} converged, and has no rival here to be compared with."
+        yield f"“{best['model']}” converged, and has no rival here to be compared with."
         return
 
     def gap(rival: Any) -> str:
-        return f"{rival['model']} by {number(-rival['elpd_diff'])} (SE {number(rival['dse'], 2)})"
+        return f"“{rival['model']}” by {number(-rival['elpd_diff'])} (SE {number(rival['dse'], 2)})"
 
     close = [rival for rival in rivals if not is_clear(rival["elpd_diff"], rival["dse"])]
     beaten = [rival for rival in rivals if rival not in close]
     if close:
         yield (
-            f"The data cannot tell these apart: {together(each['model'] for each in (best, *close))}. "
-            f"In elpd, {best['model']} leads {together(map(gap, close))}, which is too little to count."
+            f"The data cannot tell these apart: {quoted(each['model'] for each in (best, *close))}. "
+            f"In elpd, “{best['model']}” leads {together(map(gap, close))}, which is too little to count."
         )
         if beaten:
-            yield f"It clearly beats {together(map(gap, beaten))}."
+            yield f"“{best['model']}” clearly beats {together(map(gap, beaten))}."
     else:
         errors = min(-rival["elpd_diff"] / max(rival["dse"], 1e-12) for rival in beaten)
         yield (
-            f"{best['model']} predicts best, by at least {number(errors, 2)} standard errors. "
+            f"“{best['model']}” predicts best, by at least {number(errors, 2)} standard errors. "
             f"In elpd, it leads {together(map(gap, beaten))}."
         )
     if (people := len(contest.best.trials.design.participants)) > 1:
-        yield f"Person by person, {best['model']} is ahead for {contest.prevalence['best_for'].iloc[0]} of {people}."
+        yield f"Person by person, “{best['model']}” is ahead for {contest.prevalence['best_for'].iloc[0]} of {people}."
 
 
 def _effects(results: Results, fit: Fit) -> Iterator[str]:
@@ -134,15 +134,15 @@ def _misses(results: Results, fit: Fit) -> list[str]:
 def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:
     trials, tables = results.trials, results.tables
     for name, reason in results.failures.items():
-        yield f"{name} could not be fitted, and is missing from every comparison: {reason}"
+        yield f"“{name}” could not be fitted, and is missing from every comparison: {reason}"
     for fit in results.ranked:
         if not fit.converged:
-            yield f"{fit.name} did not converge: {together(fit.diagnostics.faults)}. Do not report its numbers."
+            yield f"“{fit.name}” did not converge: {together(fit.diagnostics.faults)}. Do not report its numbers."
         if fit.diagnostics.monte_carlo_shift > MOST_SHIFT:
-            yield f"Simulation noise in {fit.name}'s likelihood may move its means by {fit.diagnostics.monte_carlo_shift:.2f} posterior SDs."
+            yield f"Simulation noise in “{fit.name}”'s likelihood may move its means by {fit.diagnostics.monte_carlo_shift:.2f} posterior SDs."
     for row in tables["comparison"].to_dict("records"):
         if row["high_k"] > 0.001 * len(trials):
-            yield f"LOO is unreliable for {counted(row['high_k'], 'trial')} under {row['model']}: see the comparison."
+            yield f"LOO is unreliable for {counted(row['high_k'], 'trial')} under “{row['model']}”: see the comparison."
     if len(results.fits) > 1 and (people := len(trials.design.participants)) < 5:
         yield f"With {counted(people, 'participant')}, the comparison says little about people in general."
     lost = sum(
@@ -161,5 +161,5 @@ def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:
                 f"{parameter} ({term})"
                 for parameter, term in zip(rows["parameter"], rows["term"], strict=True)
             )
-            yield f"In {subject.name}, the data say little about {terms}, so the prior decides."
-        yield from (f"{subject.name}: {caution}" for caution in estimates.cautions(subject))
+            yield f"In “{subject.name}”, the data say little about {terms}, so the prior decides."
+        yield from (f"“{subject.name}”: {caution}" for caution in estimates.cautions(subject))

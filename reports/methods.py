@@ -1,8 +1,8 @@
 """A methods section, ready to paste."""
 
+from ..fitting.analysis.prediction import REPLICATES
 from ..fitting.convergence import FEWEST_EFFECTIVE, MOST_R_HAT
 from ..fitting.fits import Fit
-from ..fitting.analysis.prediction import REPLICATES
 from .results import Results
 from .wording import counted, number, together
 

@@ -25,6 +25,10 @@ def together(items: Iterable[object]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
+def quoted(names: Iterable[object]) -> str:
+    return together(f"“{name}”" for name in names)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -43,7 +43,7 @@ def demo_trials(participants: int = 39, seed: int = 0) -> tuple[pd.DataFrame, pd
         return rng.normal(0, sd, participants)[person]
 
     truth = {
-        "threshold": 4.75 * (k / 2) ** -0.07 * np.exp(own(0.25) + speed * (-0.6 + own(0.12))),
+        "threshold": 4.25 * (k / 2) ** -0.04 * np.exp(own(0.25) + speed * (-0.56 + own(0.12))),
         "impatience": 0.03 * np.exp(own(0.4)),
         "lag": 0.55 * np.exp(own(0.2)),
     }

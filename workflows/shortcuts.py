@@ -106,7 +106,11 @@ def _share_out(
         if task_table["kind"] in TASKS and name in TASKS[task_table["kind"]].model_fields:
             task_table[name] = value
             continue
-        owners = [kind for kind, model in classes.items() if name in (each.name for each in model.declared)]
+        owners = [
+            kind
+            for kind, model in classes.items()
+            if name in (*(each.name for each in model.declared), *model.Options.model_fields)
+        ]
         for kind in owners or kinds:
             tables[kind][name] = value
     return task_table, tables

@@ -110,7 +110,8 @@ def pinned(model: Model, trials: Trials) -> Model:
         each.name: each.default for each in model.parameters(trials.design) if not callable(each.default)
     }
     priors = {name: regression.priors_in_force() for name, regression in regressions.items()}
-    return type(model)(likelihood=model.likelihood, priors=priors, **{**defaults, **model.settings})
+    settings = {**defaults, **model.as_dict(), "priors": priors}
+    return type(model)(**{key: value for key, value in settings.items() if key != "kind"})
 
 
 class _Chosen:

@@ -6,6 +6,7 @@ can go stale.
 """
 
 import hashlib
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,6 +73,10 @@ def _call_by_name(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, s
         types.Array(scalar, each.type.ndim, "C") if each.type.ndim else scalar
         for scalar, each in zip(scalars, node.inputs, strict=True)
     )
+    code = op.kernel.py_func.__code__
+    named = code.co_argcount if code.co_flags & inspect.CO_VARARGS else len(arguments)
+    if rest := arguments[named:]:  # numba hands a kernel its *arguments as one tuple
+        arguments = (*arguments[:named], types.Tuple(rest))
     op.kernel.compile(arguments)
     compiled = op.kernel.overloads[arguments]
     symbol = (
@@ -79,11 +84,12 @@ def _call_by_name(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, s
         + hashlib.sha256(f"{op.name}{arguments}{source_digest(__name__)}".encode()).hexdigest()[:24]
     )
     llvmlite.binding.add_symbol(symbol, types.CompileResultWAP(compiled).__wrapper_address__())
-    names = [f"x{at}" for at in range(len(arguments))]
+    names = [f"x{at}" for at in range(len(node.inputs))]
     passed = [
         f"np.ascontiguousarray({name})" if each.type.ndim else f"{name}.item()"
         for name, each in zip(names, node.inputs, strict=True)
     ]
+    passed[named:] = [f"({', '.join(passed[named:])},)"] if rest else []
     returned = [f"results[{at}]" if ndim else f"np.array(results[{at}])" for at, ndim in enumerate(op.ndims)]
     source = f"def call({', '.join(names)}):\n    results = kernel(({', '.join(passed)},))\n    return {', '.join(returned)}"
     scope = {"np": np, "kernel": _external(symbol, compiled.signature.return_type)}

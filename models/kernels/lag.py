@@ -7,6 +7,7 @@ from .compiling import inlined
 from .lanes import absolute, all_below, if_below, maximum, spread
 from .special import NORMAL_PEAK, Lanes, exp, log, normal
 
+LAG, LAG_SPREAD, LAPSE = 3, 4, 5  # their columns among every model's values
 ENDLESS = 1e4  # stands for the log of a wait that is infinite, and its negative for one that is none
 SMALLEST_MASS = 1e-30
 

@@ -9,32 +9,21 @@ Events are packed eight to a block, by length, so that one pass over the steps s
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from ...data import Design, Trials
 from ...data.arrays import Flags, Floats, Ints, offsets_of, unroll
 from ...data.streams import Streams
-from ..events import Events, list_events
+from ..events import Events, list_events, scatter
 from ..kernels.compiling import inlined, kernel
-from ..kernels.lag import ENDLESS, lag_chance, lag_density, log_wait, with_lapses
+from ..kernels.lag import ENDLESS, LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, log_wait, with_lapses
 from ..kernels.lanes import WIDTH, all_below, gather, if_below, load, maximum, minimum, spread, store, total
 from ..kernels.special import Lanes, exp, log
 from ..likelihood import Cells, Likelihood
 from .beliefs import log_odds_and_slopes
-from .layout import (
-    BOUND,
-    CHOICE_NOISE,
-    FORCED,
-    IMPATIENCE,
-    LAG,
-    LAG_SPREAD,
-    LAPSE,
-    NOISE,
-    OWN,
-    Observer,
-    World,
-)
+from .layout import BOUND, CHOICE_NOISE, FORCED, IMPATIENCE, NOISE, OWN, Observer, World
 from .simulator import grow, weigh_choices
 
 SCORES = "the choice and its time, given the stream"
@@ -56,12 +45,7 @@ def build(
     streams = continued(needed)
 
     slots, count = _pack(events.exact, lengths)
-
-    def packed(values: np.ndarray, filler: float | None = None) -> np.ndarray:
-        array = np.full(count, values[0] if filler is None else filler, values.dtype)
-        array[slots] = values
-        return array
-
+    packed = partial(scatter, slots, count)
     starts = offsets_of(packed(lengths, 0).reshape(-1, WIDTH).max(axis=1))
     event, step = unroll(lengths)
     place = (starts[slots // WIDTH][event] + step) * WIDTH + slots[event] % WIDTH
@@ -100,7 +84,7 @@ def build(
         "starts": starts,
         "exact": packed(events.exact, False)[::WIDTH].astype(np.int64),
         "cell": packed(cells.index[events.trial]),
-        "k": packed(design.k[events.trial].astype(float)),
+        "k": packed(design.k[events.trial].astype(float), 2),
         "weight": packed(events.weight, 0),
         "guess": packed(events.guess, 1),
         "unbounded": packed(events.unbounded.astype(float), 0),

@@ -3,9 +3,6 @@
 For each cell, a tensor product of cubic B-splines turns the table into P(step, correct), and
 
     P(response) = Σ over t of P(t, correct) · P(lag = rt − time of t).
-
-Outside the table, a parameter is held at the edge and pays a quadratic penalty. The sampler can thus stray a
-little, which is how the fit learns that the table must grow.
 """
 
 import math
@@ -13,69 +10,10 @@ import math
 import numpy as np
 
 from ...data.arrays import Floats, Ints
-from ..kernels.compiling import inlined, kernel
-from ..kernels.lag import lag_chance, lag_density, with_lapses
+from ..kernels.compiling import kernel
+from ..kernels.lag import LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, with_lapses
 from ..kernels.lanes import WIDTH, load, spread, store, total
-from .grid import locate, spline_weights
-from .layout import LAG, LAG_SPREAD, LAPSE
-
-
-@inlined
-def _corners(
-    values: Floats, cell: int, axes: Floats, weights: Floats, rows: Ints, slopes: Floats, gradient: Floats
-) -> float:
-    """Fill in the table rows around a cell and their weights. Returns the penalty for leaving the table.
-
-    A row of `axes` is (column, scale, shift, start, spacing, count, stride). `slopes[axis]` gets the axis's
-    four weights and their slopes in the parameter.
-    """
-    penalty, count = 0.0, 1
-    weights[0], rows[0] = 1.0, 0
-    for axis in range(len(axes)):
-        column, last = int(axes[axis, 0]), axes[axis, 5] - 1
-        coordinate, slope = locate(values[cell, column], int(axes[axis, 1]), axes[axis, 2])
-        place, slope = (coordinate - axes[axis, 3]) / axes[axis, 4], slope / axes[axis, 4]
-        inside = min(place, last) if place > 0 else 0.0
-        if inside != place:
-            penalty += 0.5 * (place - inside) ** 2
-            gradient[cell, column] -= (place - inside) * slope
-            slope = 0.0
-        node = min(int(inside), int(last) - 1)
-        live, live_slopes = spline_weights(inside - node)
-        for corner in range(4):
-            slopes[axis, corner], slopes[axis, 4 + corner] = live[corner], live_slopes[corner] * slope
-        for earlier in range(count - 1, -1, -1):
-            weight, row = weights[earlier], rows[earlier]
-            for corner in range(4):
-                weights[4 * earlier + corner] = weight * live[corner]
-                rows[4 * earlier + corner] = row + (node + corner) * int(axes[axis, 6])
-        count *= 4
-    return penalty
-
-
-@inlined
-def _pull_back(
-    cell: int, axes: Floats, pulls: Floats, slopes: Floats, sums: Floats, gradient: Floats
-) -> None:
-    """From the slope in each corner's weight to the slope in each parameter, one axis at a time."""
-    count = len(pulls)
-    for axis in range(len(axes) - 1, -1, -1):
-        count //= 4
-        for earlier in range(count):
-            value = slope = 0.0
-            for corner in range(4):
-                value += pulls[4 * earlier + corner] * slopes[axis, corner]
-                slope += pulls[4 * earlier + corner] * slopes[axis, 4 + corner]
-            pulls[earlier], sums[earlier] = value, slope
-        remaining = count
-        for outer in range(axis - 1, -1, -1):
-            remaining //= 4
-            for earlier in range(remaining):
-                value = 0.0
-                for corner in range(4):
-                    value += sums[4 * earlier + corner] * slopes[outer, corner]
-                sums[earlier] = value
-        gradient[cell, int(axes[axis, 0])] += sums[0]
+from ..kernels.spline import find_corners, pull_back
 
 
 @kernel
@@ -101,7 +39,7 @@ def score(
     for cell in range(len(values)):
         length, first, last = cell_steps[cell], cell_slots[cell], cell_slots[cell + 1]
         used = min(knot[length - 1] + 2, knots)
-        penalty += _corners(values, cell, axes, weights, rows, slopes, gradient)
+        penalty += find_corners(values, cell, axes, weights, rows, slopes, gradient)
         for corner in range(corners):
             rows[corner] = (table_starts[cell] + 2 * rows[corner]) * knots
         for at in range(0, used, WIDTH):
@@ -176,5 +114,5 @@ def score(
                 wrong += load(table, rows[corner] + at) * load(by_knot, at)
                 right += load(table, rows[corner] + knots + at) * load(by_knot, knots + WIDTH + at)
             pulls[corner] = total(wrong + right)
-        _pull_back(cell, axes, pulls, slopes, sums, gradient)
+        pull_back(cell, axes, pulls, slopes, sums, gradient)
     return total(result) - penalty, gradient, log_mass

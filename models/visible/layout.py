@@ -8,9 +8,11 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ...data.limits import MAX_K
+from ..kernels.lag import LAPSE
 
 # Columns of a matrix of values. A rule's own parameters start at OWN.
-BOUND, IMPATIENCE, NOISE, LAG, LAG_SPREAD, LAPSE, CHOICE_NOISE, OWN = range(8)
+BOUND, IMPATIENCE, NOISE = range(3)
+CHOICE_NOISE, OWN = LAPSE + 1, LAPSE + 2
 
 # Places in a statistic's `context`, which starts with the rule's own parameters. TOKEN_ODDS is the log odds
 # that one token adds, PRIOR the chance of each alternative, and EXTRA whatever the rule asked for.

@@ -17,11 +17,12 @@ from ...data.problems import Problems
 from ...data.streams import Streams
 from ...data.tasks import HiddenTargetTask, StreamTask
 from ..base import Curve, Decisions, Model
+from ..grid import Span
 from ..kernels.compiling import stamped
 from ..kernels.random import draw_keys
 from ..likelihood import Cells, Likelihood, Plan, Resources
 from ..parameters import LAG, LAG_SPREAD, LAPSE, PER_PARTICIPANT, SHARED, Parameter
-from . import given_stream, grid, simulated, simulator
+from . import given_stream, simulated, simulator
 from .layout import EXTRA, ONE_TOKEN, OWN, PRIOR, STATISTIC, TOKEN_ODDS, Observer, World
 
 BROWN_2009 = (
@@ -83,7 +84,7 @@ class Rule(Model):
         """Roughly how much one more brick or token for the leader adds to x(t)."""
         return 1.0
 
-    def own_axes(self, design: Design) -> dict[str, grid.Span]:
+    def own_axes(self, design: Design) -> dict[str, Span]:
         """How to tabulate over the rule's own parameters."""
         return {}
 
@@ -206,7 +207,7 @@ class Rule(Model):
                 trials, cells, self.observer(design), lambda lengths: self.shown(design, keys, lengths), refit
             )
         parameters = self.parameters(design)
-        spans = grid.common_spans(parameters, typical_decision(design)[1]) | self.own_axes(design)
+        spans = simulated.common_spans(parameters, typical_decision(design)[1]) | self.own_axes(design)
         identity = {"kind": self.kind, "module": type(self).__module__, "definition": self.definition()}
         names = [each.name for each in parameters]
         return simulated.build(trials, cells, self.observer(design), names, spans, identity, resources, plan)

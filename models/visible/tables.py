@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...data.arrays import Floats, Ints
+from ..grid import Axis, along_axes
 from ..kernels.lanes import WIDTH
 from ..kernels.random import draw_keys
 from ..likelihood import Arrays
 from .bank import AFTER, distributions, draw_bank
-from .grid import Axis
 from .layout import BOUND, CHOICE_NOISE, IMPATIENCE, NOISE, OWN, World
 
 CHUNK = 2**21  # steps of streams that one thread holds at a time, before thinning
@@ -92,10 +92,10 @@ def tabulate(statistic: Callable, recipe: Recipe, cores: int, progress: Callable
         for column, matrix in zip(recipe.columns, to_probe, strict=True)
     ]
     full, half = (
-        _along_axes(to_coefficients, np.asarray(full)),
-        _along_axes(to_coefficients, np.asarray(half)),
+        along_axes(to_coefficients, np.asarray(full)),
+        along_axes(to_coefficients, np.asarray(half)),
     )
-    difference = (_along_axes(to_probe, full) - direct)[..., : len(recipe.knots)] @ from_knots(recipe.knots)
+    difference = (along_axes(to_probe, full) - direct)[..., : len(recipe.knots)] @ from_knots(recipe.knots)
     return {"full": full, "half": half, "error": np.abs(difference).sum(axis=(-2, -1)) / 2}
 
 
@@ -122,10 +122,3 @@ def _at_nodes(statistic: Callable, recipe: Recipe, axes: Mapping[int, Axis], key
             table = distributions(bank, bounds, nodes(IMPATIENCE), noise)
             slices.append((table.reshape(-1, steps) @ to_knots).astype(np.float32))
     return np.array(slices).reshape(*(axes[column].count for column in recipe.columns), 2, -1)
-
-
-def _along_axes(matrices: list[Floats], table: Floats) -> Floats:
-    for axis, matrix in enumerate(matrices):
-        rows = table.reshape(-1, table.shape[axis], int(np.prod(table.shape[axis + 1 :])))
-        table = (matrix.astype(np.float32) @ rows).reshape(*table.shape[:axis], -1, *table.shape[axis + 1 :])
-    return table

@@ -10,9 +10,10 @@ from ...data import Beads, Design, InputError, Task, Tokens, Trials
 from ...data.arrays import Floats, Ints
 from ...data.tasks import StreamTask
 from ..base import Derived
+from ..grid import Span
+from ..kernels.spline import LOGIT, RECIPROCAL
 from ..parameters import PER_PARTICIPANT, Parameter
 from .beliefs import LARGEST_WEIGHT, SMALLEST_WEIGHT, ratio_terms
-from .grid import LOGIT, RECIPROCAL, Span
 from .layout import EXTRA, ONE_TOKEN, PRIOR
 from .rule import COMMON, CRITERION, STOPPING, Rule, stream_task, token_odds, typical_decision
 from .simulator import LONGEST

@@ -65,9 +65,10 @@ def plot_check(
     by_series = len(conditions) == 1 and dashed
     key = [(name, look(at)) for at, name in enumerate(conditions) if name != "all"]
     kind_looks = [
-        (look(at) if by_series else {"color": GREY, "marker": "o"}) | _dash(at) for at in range(len(kinds))
+        (look(at) if by_series else {"color": GREY, "marker": "o"}) | _dash(at)
+        for at in range(len(kinds) * dashed)
     ]
-    key += list(zip(kinds, kind_looks, strict=True)) if dashed else []
+    key += zip(kinds, kind_looks, strict=False)
     figure, axes = panel(title, x_label, y_label, key=key, right=0.4 if len(series) > 3 else 0.14, **shared)
     for (condition, name), part in rows.groupby(["condition", "series"], sort=False):
         kind = kinds.index(name.split()[0] if "%" in name else name) if dashed else 0
@@ -105,12 +106,11 @@ def plot_participant_checks(
     checks = predictive_checks(fit, by)
     rows, about = _select(fit, checks[checks["participant"] != ""], statistic)
     label = with_units(about.label, fit.trials.design)
-    label = label[0].lower() + label[1:]
     inside, outside = (look(at) | {"linestyle": ""} for at in range(2))
     key = [("inside its interval", inside), (f"outside ({rows['outside'].mean():.0%})", outside)]
     title = about.title if fit.converged else fit_title(fit)
     figure, axes = panel(
-        title, f"Observed {label}", f"Predicted {label}", key=key, simulated=fit.trials.source.simulated
+        title, f"Observed: {label}", "Predicted", key=key, simulated=fit.trials.source.simulated
     )
     dense = len(rows) > 600  # as vectors, thousands of marks would swell the page
     for part, style in ((rows[~rows["outside"]], inside), (rows[rows["outside"]], outside)):

@@ -8,7 +8,7 @@ from ..blocks import Block, Gallery, alert, figures, fold, heading, note, table,
 from ..figures.comparison import plot_comparison, plot_gains, plot_prevalence
 from ..figures.style import fit_title
 from ..results import Contest, Results
-from ..wording import counted, interval, number
+from ..wording import counted, number
 
 
 def comparison(results: Results, gallery: Gallery) -> Iterator[Block]:
@@ -126,7 +126,7 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
                 name(row),
                 row["best_for"],
                 f"{row['mean']:.2f}",
-                interval(round(row["lower"], 3), round(row["upper"], 3)),
+                f"{row['lower']:.2f} to {row['upper']:.2f}",
                 f"{row['p_commonest']:.2f}",
             ]
             for row in shares

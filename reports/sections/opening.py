@@ -13,10 +13,10 @@ def summary(results: Results) -> Iterator[Block]:
     found = answer(results)
     yield from map(text, found.verdicts)
     if found.effects:
-        yield heading(f"Main effects in {found.subject}, for the median participant")
+        yield heading(f"Main effects in “{found.subject}”, for the median participant")
         yield bullets(found.effects)
     if found.subject:
-        yield heading(f"What {found.subject} fails to reproduce")
+        yield heading(f"What “{found.subject}” fails to reproduce")
         yield (
             bullets(found.misses)
             if found.misses

@@ -1,0 +1,129 @@
+"""Walks on the simplex lattice: one at a time, and a bank that serves every threshold and quality.
+
+With counts n_j after n steps, the evidence for j is n_j − (n − n_j)/(K − 1), so the bound at a whole
+threshold b is reached when K · n_j − n ≥ b · (K − 1).
+"""
+
+import math
+
+import numpy as np
+
+from ...data.arrays import Floats, Ints
+from ..kernels.compiling import inlined, kernel
+from ..kernels.lanes import WIDTH, load, minimum, spread, store, total
+from ..kernels.random import uniform
+from ..kernels.special import exp
+from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD
+
+LONGEST = 10_000_000
+
+
+@inlined
+def _whole(value: float, chance: float) -> int:
+    """The whole number below or above, so that the mean is `value`."""
+    return math.floor(value + chance)
+
+
+@inlined
+def _start(counts: Ints, favoured: int, bias: int, head_start: int, key: int) -> tuple[int, int]:
+    """Set the counts before the first step. Returns their sum and the leader, ties being drawn by lot."""
+    taken, leader, best = 0, 0, -math.inf
+    for position in range(len(counts)):
+        chance = uniform(key, -4 - position) if head_start or bias else 0.0
+        counts[position] = bias * (position == favoured) + head_start * (chance < 0.5)
+        taken += counts[position]
+        if counts[position] + chance % 0.5 > best:
+            leader, best = position, counts[position] + chance % 0.5
+    return taken, leader
+
+
+@inlined
+def _step(cumulative: Floats, row: int, count: int, chance: float) -> int:
+    position = 0
+    for earlier in range(count - 1):
+        position += chance >= cumulative[row, earlier]
+    return position
+
+
+@kernel
+def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favoured: Ints) -> Ints:
+    """Rows of steps and of choices. A walk that starts beyond a bound stops on its first step."""
+    result, room, cumulative = (
+        np.zeros((2, len(keys)), np.int64),
+        np.zeros(k.max(), np.int64),
+        np.zeros((1, k.max())),
+    )
+    for trial, key in enumerate(keys):
+        row, count, counts, weights = cell[trial], k[trial], room[: k[trial]], 0.0
+        for position in range(count):
+            weights += (
+                math.exp(values[row, QUALITY] * strength[trial, position])
+                if strength[trial, position]
+                else 1.0
+            )
+            cumulative[0, position] = weights
+        bound = max(_whole(values[row, THRESHOLD], uniform(key, -1)), 1) * (count - 1)
+        bias, head_start = (
+            _whole(values[row, START_BIAS], uniform(key, -2)),
+            _whole(values[row, START_SPREAD], uniform(key, -3)),
+        )
+        taken, leader = _start(counts, favoured[trial], bias, head_start, key)
+        for step in range(1, LONGEST):
+            position = _step(cumulative, 0, count, uniform(key, step) * weights)
+            counts[position] += 1
+            leader = position if counts[position] > counts[leader] else leader
+            if count * counts[leader] - taken - step >= bound:
+                result[0, trial], result[1, trial] = step, leader
+                break
+    return result
+
+
+@kernel
+def first_passages(
+    keys: Ints, strength: Floats, kind: Ints, favoured: int, bias: int, head_start: int, qualities: Floats,
+    lowest: int, highest: int, steps: int,
+) -> Floats:  # fmt: skip
+    """P(step, kind of choice) for thresholds from `lowest` to `highest`: (thresholds, steps, kinds, qualities).
+
+    Walks are drawn at each quality in turn, and each counts at every quality by its likelihood ratio to the
+    mixture (multiple importance sampling). The result is thus smooth in quality. `qualities` fills whole lanes.
+    """
+    count, nodes, kinds = len(strength), len(qualities), kind.max() + 1
+    cumulative, log_totals = np.empty((nodes, count)), np.empty(nodes)
+    for node in range(nodes):
+        weights = np.exp(qualities[node] * strength)
+        cumulative[node], log_totals[node] = np.cumsum(weights) / weights.sum(), math.log(weights.sum())
+    result, counts, ratios = (
+        np.zeros((highest - lowest + 1, steps, kinds, nodes)),
+        np.zeros(count, np.int64),
+        np.empty(nodes),
+    )
+    for walk, key in enumerate(keys):
+        taken, leader = _start(counts, favoured, bias, head_start, key)
+        level, gathered = lowest, 0.0
+        for step in range(1, steps + 1):
+            position = _step(cumulative, walk % nodes, count, uniform(key, step))
+            counts[position] += 1
+            gathered += strength[position]
+            leader = position if counts[position] > counts[leader] else leader
+            while level <= highest and count * counts[leader] - taken - step >= max(level, 1) * (count - 1):
+                own, everything = (
+                    qualities[walk % nodes] * gathered - log_totals[walk % nodes] * step,
+                    spread(0.0),
+                )
+                for at in range(0, nodes, WIDTH):
+                    ratio = exp(
+                        minimum(load(qualities, at) * gathered - load(log_totals, at) * step - own, 300.0)
+                    )
+                    store(ratios, at, ratio)
+                    everything += ratio
+                origin, scale = (
+                    (((level - lowest) * steps + step - 1) * kinds + kind[leader]) * nodes,
+                    nodes / total(everything),
+                )
+                for at in range(0, nodes, WIDTH):
+                    store(result, origin + at, load(result, origin + at) + load(ratios, at) * scale)
+                level += 1
+            if level > highest:
+                break
+    return result / len(keys)
