@@ -18,7 +18,7 @@ import pandas as pd
 from .columns import find_column
 from .problems import InputError, suggest
 
-MAX_LENGTH = 2_000
+MAX_LENGTH, MAX_OPERATORS = 5_000, 150
 
 ARITHMETIC = {
     ast.Add: np.add,
@@ -69,11 +69,18 @@ def parse(text: str, spelling: Mapping[str, str] | None = None) -> ast.expr:
     tokens = "|".join([r"`[^`]*`", r"'[^']*'", r'"[^"]*"', *map(re.escape, respell)])
     try:
         tree = ast.parse(f"({re.sub(tokens, replace, text)}\n)", mode="eval").body
-    except (SyntaxError, ValueError, RecursionError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(
             f'cannot read "{text}". Check the brackets and quotes, compare with ==, and put `backticks` '
             "around a column name that has spaces."
         ) from None
+    if (
+        sum(
+            isinstance(node, ast.operator | ast.unaryop | ast.Call | ast.Attribute) for node in ast.walk(tree)
+        )
+        > MAX_OPERATORS
+    ):
+        raise InputError(f"the expression has more than {MAX_OPERATORS} operations. Shorten it.")
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             node.id = quoted.get(node.id, node.id)

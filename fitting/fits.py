@@ -147,7 +147,14 @@ def fit(
         def build(plan: Plan | None) -> Likelihood:
             return model.build_likelihood(trials, structure.cells, resources, plan)
 
-        sampled = sample(first_guess(structure, model.starts(trials)), build, settings, sequence, resources)
+        sampled = sample(
+            first_guess(structure, model.starts(trials)),
+            build,
+            settings,
+            model.target_accept,
+            sequence,
+            resources,
+        )
     posterior = label_draws(structure, sampled.draws)
     stats = {key: (("chain", "draw"), array) for key, array in sampled.stats.items()}
     return Fit(

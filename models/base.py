@@ -71,6 +71,7 @@ class Model:
     equations: ClassVar[tuple[str, ...]]
     declared: ClassVar[tuple[Parameter, ...]]
     likelihoods: ClassVar[tuple[str, ...]] = ()
+    target_accept: ClassVar[float] = 0.85  # for NUTS at first; a posterior with a curved ridge needs more
     Options: ClassVar[type[Settings]] = Settings  # whatever else can be set
 
     settings: Mapping[str, float | str]

@@ -146,12 +146,12 @@ class Grid:
             shares[self.names[column]] = float((below | above).mean(axis=0).max())
         return {name: share for name, share in shares.items() if share > TOLERATED_STRAYS}
 
-    def around(self, values: Floats, spacings: Mapping[int, float]) -> Grid:
-        """A grid that holds these draws, with a margin that is wider where they have left this one."""
+    def around(self, values: Floats, spacings: Mapping[int, float], room: float = 0.1) -> Grid:
+        """A grid that holds these draws, with `room` as a share of their range, and more where they left this one."""
         axes, strays = {}, self.outside(values)
         for column, span in self.spans.items():
             low, high = np.quantile(span.coordinate(values[..., column]), [0.002, 0.998], axis=0)
-            margin = spacings[column] * (3 if self.names[column] in strays else 1) + 0.1 * (
+            margin = spacings[column] * (3 if self.names[column] in strays else 1) + room * (
                 high.max() - low.min()
             )
             axes[column] = span.cover(low.min() - margin, high.max() + margin, spacings[column])

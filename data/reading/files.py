@@ -151,7 +151,10 @@ def _from_workbook(content: bytes, name: str, wanted: Sequence[str], sheet: str 
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"{name} has no sheet '{sheet}'. It has: {listing(book.sheet_names)}.")
         sheets = {
-            title: [list(map(cell_text, row)) for row in book.get_sheet_by_name(title).to_python(False)]
+            title: [
+                list(map(cell_text, row))
+                for row in book.get_sheet_by_name(title, load_merged_cells=False).to_python(False)
+            ]
             for title in ([sheet] if sheet else book.sheet_names)
         }
     except python_calamine.CalamineError as error:

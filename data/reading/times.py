@@ -1,6 +1,9 @@
 """Response times: their unit, and whether they fit the task's clock and streams."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from ..arrays import Floats
 from ..limits import MAX_STEPS
@@ -15,7 +18,7 @@ SLOWEST_MEDIAN, FASTEST_MEDIAN = 100.0, 0.08  # seconds
 ENOUGH_TO_JUDGE = 20
 
 
-def to_model_time(times: Floats, options: DataOptions) -> Floats:
+def to_model_time(times: Any, options: DataOptions) -> Any:
     return times / 1000 if options.rt_unit == "ms" else times
 
 
@@ -33,11 +36,18 @@ def check_unit(table: TextTable, column: str, rt: Floats, who: np.ndarray, optio
             )
             table.refuse(grouped & (rt < 100), column, complaint)
     timed = rt > 0
-    for person in np.unique(who[timed]):
-        own = timed & (who == person)
-        median = np.median(rt[own])
+    people = pd.Series(rt[timed]).groupby(who[timed]).agg(["median", "size"])
+    judged = [(timed, np.median(rt[timed]))] if timed.any() else []
+    # One participant's file may be in another unit than the rest.
+    odd = people[
+        (people["size"] >= 5)
+        & ~to_model_time(people["median"], options).between(FASTEST_MEDIAN, SLOWEST_MEDIAN)
+    ]
+    for own, median in judged + [
+        (timed & (who == person), median) for person, median in odd["median"].head(1).items()
+    ]:
         seconds = to_model_time(median, options)
-        if not FASTEST_MEDIAN <= seconds <= SLOWEST_MEDIAN and own.sum() >= min(5, timed.sum()):
+        if not FASTEST_MEDIAN <= seconds <= SLOWEST_MEDIAN:
             other = {"s": "ms", "ms": "s"}[options.rt_unit]
             likely = (seconds > 1) == (other == "ms")
             raise InputError(

@@ -15,8 +15,9 @@ from .chains import Round, run_chains
 from .density import compile_density
 from .guide import Guide, climb, from_draws
 
-TARGET_ACCEPTS = (0.85, 0.93, 0.97, 0.99)  # each fresh start after a divergence takes smaller steps
+MOST_FRESH_STARTS = 3  # after divergences, each with smaller steps
 MOST_PLANS = 5  # before sampling, and again after it has begun
+MOST_RESCUES = 2
 SHIFT_DRAWS = 1000
 
 log = logging.getLogger("hickfit")
@@ -34,6 +35,7 @@ def sample(
     guide: Guide,
     build: Callable[[Plan | None], Likelihood],
     sampler: Sampler,
+    target_accept: float,
     seed: np.random.SeedSequence,
     resources: Resources,
 ) -> Sampled:
@@ -55,12 +57,12 @@ def sample(
     starts[:, : len(frame[0])] = (starts[:, : len(frame[0])] + frame[0]) / 2
     starts[:, len(frame[0]) :] /= 2
     kept: Sampled | None = None
-    fresh_starts = plans = 0
+    fresh_starts = plans = rescues = 0
     while True:
         resources.progress("compiling", 0)
         density, have = compile_density(guide, likelihood), kept.draws.sd.shape[1] if kept else 0
         count = min(have or sampler.draws, max(sampler.max_draws, sampler.draws) - have)
-        settings = Round(sampler.tune, count, TARGET_ACCEPTS[fresh_starts], seed.spawn(1)[0])
+        settings = Round(sampler.tune, count, 1 - (1 - target_accept) * 0.4**fresh_starts, seed.spawn(1)[0])
         points, stats = run_chains(
             density,
             frame,
@@ -71,6 +73,15 @@ def sample(
         )
         resources.progress("checking", 0)
         draws = guide.unfold(points)
+        if (stuck := _stuck(stats["lp"])).any() and rescues < MOST_RESCUES:
+            log.debug("chains stuck at %s", stats["lp"].mean(axis=1))
+            good = points[~stuck].reshape(-1, points.shape[-1])
+            starts, kept, rescues = (
+                good[rng.choice(len(good), sampler.chains, replace=False)],
+                None,
+                rescues + 1,
+            )
+            continue
         if kept:
             draws = Draws(*(np.concatenate(pair, axis=1) for pair in zip(kept.draws, draws, strict=True)))
             stats = {name: np.concatenate([kept.stats[name], stats[name]], axis=1) for name in stats}
@@ -85,7 +96,7 @@ def sample(
         if plan is not None and plans < MOST_PLANS:
             log.debug("new plan: %s", plan)
             likelihood, kept, plans = build(plan), None, plans + 1
-        elif diagnostics.divergences and fresh_starts + 1 < len(TARGET_ACCEPTS):
+        elif diagnostics.divergences and fresh_starts < MOST_FRESH_STARTS:
             kept, fresh_starts = None, fresh_starts + 1
         elif (
             replace(diagnostics, outside={}, interpolation_error=0, divergences=0).converged
@@ -98,6 +109,12 @@ def sample(
             [guide.locate(Draws(*(part[chain, -1] for part in draws))) for chain in range(sampler.chains)]
         )
         frame = _frame_of(points[..., : len(frame[0])], frame)
+
+
+def _stuck(log_densities: Floats) -> np.ndarray:
+    """Chains in a mode so much lower than the best chain's that it holds no probability worth sampling."""
+    means = log_densities.mean(axis=1)
+    return means < means.max() - 2 * log_densities[np.argmax(means)].std() - 10
 
 
 def _frame_of(points: Floats, old: tuple[Floats, Floats]) -> tuple[Floats, Floats]:

@@ -182,7 +182,7 @@ class Circular(Walk):
     ) -> tuple[Any, Arrays, Terms]:
         """`log_density(series, nodes, times)` gives the rows. A centred start needs few `harmonics`."""
         cells, detail = context.cells, context.plan.get("detail", 0)
-        bearings = 0 if cells.is_zero(START_BIAS) else 3 + detail
+        bearings = 0 if cells.is_zero(START_BIAS) else 4 + detail
         series = Series.of(
             (harmonics if is_centred(cells) else 6) + 2 * detail, bearings, not context.events.specific.all()
         )

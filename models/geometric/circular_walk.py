@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Design
+from ...data import Design, InputError, Trials
 from ...data.arrays import Floats, Ints
 from ...data.trials import UNKNOWN
 from ..base import Decisions, Derived
 from ..grid import Span
 from ..kernels.compiling import kernel
+from ..kernels.random import uniform
 from ..kernels.spline import LOG
 from ..likelihood import Arrays, Cells
 from ..parameters import LAG_SPREAD, LAPSE, PER_PARTICIPANT, Parameter
@@ -34,10 +35,19 @@ from .circle import (
 from .convolution import Terms
 from .geometry import gamma_densities
 from .tables import RATE_SPAN, for_each
-from .walk import QUALITY, RATE, START_BIAS, START_SPREAD, STEP_RATE, THRESHOLD, WALK_LAG, Context
+from .walk import (
+    QUALITY,
+    RATE,
+    START_BIAS,
+    START_SPREAD,
+    STEP_RATE,
+    THRESHOLD,
+    WALK_LAG,
+    Context,
+)
 
-QUALITY_SPREAD = START_SPREAD + 1
-RINGS, OVERSHOOTS, SPREAD_NODES = 128, 16, 24
+THRESHOLD_SPREAD, QUALITY_SPREAD = START_SPREAD + 1, START_SPREAD + 2
+RINGS, OVERSHOOTS, SPREAD_NODES, RADII = 128, 16, 24, 6
 LONGEST = 10_000_000
 TINY = 1e-280
 _POINTS, _WIDTHS = np.polynomial.legendre.leggauss(SPREAD_NODES)
@@ -48,16 +58,21 @@ class CircularWalk(Circular):
 
     The paper expects larger errors to be slower with no variability across trials. They are not: that takes
     `quality_spread`.
+
+    With a fixed radius the likelihood jumps at 1 and is lumpy near 2 and 3, where one more step is needed, and
+    real data press into that range. So in a fit the radius varies from trial to trial, by a triangular amount of
+    at most `threshold_spread`: one step, unless another number is given.
     """
 
     kind = "circular-walk"
+    target_accept = 0.93
     description = (
         "takes unit steps around the stimulus's direction until it leaves a circle, and reports where"
     )
     equations = (
         "Unit steps arrive at exponential intervals, at the rate λ. Their directions are von Mises around the "
         "stimulus, with the concentration κ = quality. The report is the angle of the first position at least "
-        "threshold from the centre.",
+        "threshold from the centre, give or take a triangular amount of at most threshold_spread.",
     )
     declared = (
         Parameter(
@@ -80,6 +95,16 @@ class CircularWalk(Circular):
         LAPSE,
         *START,
         Parameter(
+            "threshold_spread",
+            "most that the radius varies from trial to trial",
+            "steps",
+            "log",
+            1.0,
+            typical=1.0,
+            unset=0.0,
+            zero_allowed=True,
+        ),
+        Parameter(
             "quality_spread",
             "SD across trials of each coordinate of the vector κ",
             "κ",
@@ -92,6 +117,11 @@ class CircularWalk(Circular):
         ),
     )
 
+    def check(self, trials: Trials) -> None:
+        super().check(trials)
+        if isinstance(self.settings.get("threshold_spread"), str):
+            raise InputError("threshold_spread cannot be estimated. Give it a number.")
+
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
         steps, error = _run(np.ascontiguousarray(values), cell, keys, self.bearings(design))
         time = np.where(
@@ -103,7 +133,7 @@ class CircularWalk(Circular):
 
     def spans(self, cells: Cells) -> dict[str, Span]:
         return START_SPANS | {
-            "threshold": Span(LOG, 0.0, (2, 8), (1.05, 30), 0.08),
+            "threshold": Span(LOG, 1.0, (1, 8), (0, 30), 0.07),
             "quality": Span(LOG, 0.15, (0.1, 3), (0, 40), 0.15),
             "rate": RATE_SPAN,
             "quality_spread": Span(LOG, 0.15, (0, 0.8), (0, 4), 0.15),
@@ -135,7 +165,10 @@ class CircularWalk(Circular):
 def _run(values: Floats, cell: Ints, keys: Ints, bearings: Floats) -> tuple[Ints, Floats]:
     steps, errors = np.zeros(len(keys), np.int64), np.zeros(len(keys))
     for trial, key in enumerate(keys):
-        row, radius = cell[trial], values[cell[trial], THRESHOLD]
+        row = cell[trial]
+        radius = max(
+            values[row, THRESHOLD] + values[row, THRESHOLD_SPREAD] * (uniform(key, -1) - uniform(key, -2)), 0
+        )
         quality, heading, along, across, counter = set_out(
             values, row, values[row, QUALITY], values[row, QUALITY_SPREAD], bearings[trial], key
         )
@@ -192,6 +225,8 @@ def _log_density(series: Series, nodes: list[Floats], times: Floats) -> Floats:
 
     def for_start(radius: float, bias: float, start_spread: float) -> Floats:
         share, concentration = ring(bias, start_spread)
+        if centred and radius <= 1:  # one step decides, and lands in the middle of the first overshoot
+            radius = 1 - 0.5 / OVERSHOOTS
         steps = int(min(times[-1] + 10 * math.sqrt(times[-1]), 150 * radius**2)) + int(15 * radius**2) + 40
         exits, landing = _exits(radius, share * radius, steps, 1 if centred else MODES)
         gammas, count = np.vstack([gamma_densities(steps, times).T, np.ones(steps)]), np.arange(1, steps + 1)
@@ -228,14 +263,39 @@ def _log_density(series: Series, nodes: list[Floats], times: Floats) -> Floats:
                         ]
                     )
             density = np.asarray(density)
-            density = density[..., :-1] / (2 * np.pi * density[..., -1:].mean(axis=0, keepdims=True))
-            return series.rows(np.log(floored(density, centred)))
+            return density[..., :-1] / (2 * np.pi * density[..., -1:].mean(axis=0, keepdims=True))
 
         return for_each(nodes, [QUALITY, QUALITY_SPREAD], for_quality)
 
-    return for_each(nodes, [THRESHOLD, START_BIAS, START_SPREAD], for_start).transpose(0, 3, 1, 2, 4, 5, 6)
+    radii, mixing = _radii(nodes[THRESHOLD], nodes[THRESHOLD_SPREAD][0])
+
+    def for_thresholds(bias: float, start_spread: float) -> Floats:
+        known, rows = {}, []
+        for weights in mixing:  # neighbouring thresholds share most of their radii, and only those are kept
+            known = {
+                at: known[at] if at in known else for_start(radii[at], bias, start_spread)
+                for at in np.flatnonzero(weights)
+            }
+            densities = np.log(floored(sum(weights[at] * each for at, each in known.items()), centred))
+            rows.append([[series.rows(each) for each in by_spread] for by_spread in densities])
+        return np.array(rows)
+
+    return for_each(nodes, [START_BIAS, START_SPREAD], for_thresholds).transpose(2, 3, 0, 1, 4, 5, 6)
 
 
-def floored(density: Floats, centred: bool) -> Floats:
+def _radii(thresholds: Floats, reach: float) -> tuple[Floats, Floats]:
+    """Radii, and the share of each threshold's trials that has each."""
+    if reach == 0:
+        return np.maximum(thresholds, 1e-3), np.eye(len(thresholds))
+    # The jump at a radius of 1 falls between two of them.
+    places = np.arange(
+        math.floor((thresholds.min() - 1) / reach - 1) * RADII,
+        math.ceil((thresholds.max() - 1) / reach + 1) * RADII,
+    )
+    radii = 1 + (places + 0.5) * reach / RADII
+    return np.maximum(radii, 1e-3), np.maximum(1 - np.abs(radii - thresholds[:, None]) / reach, 0) / RADII
+
+
+def floored(density: Any, centred: bool) -> Floats:
     """A start's Fourier series is cut short, and so ripples around zero where reports hardly ever fall."""
-    return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=0))
+    return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=-3, keepdims=True))

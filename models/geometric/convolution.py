@@ -27,7 +27,7 @@ from ..likelihood import Arrays, Cells
 
 EARLIEST, LOG_SPACING = 1e-3, 0.125  # the rows' times; before the first, they are extended as powers of t
 CROWDING, CROWDED_NODES = 2.0, 16
-REACH = 6.0  # standard deviations of log lag
+REACH = 5.5  # standard deviations of log lag
 NUDGE = 1e-6
 
 
@@ -52,7 +52,10 @@ def lay_out(events: Events, cells: Cells, terms: Terms, spacing: float) -> tuple
     place = (
         np.arange(math.ceil((horizon.max() / spacing + CROWDED_NODES + 1) / WIDTH) * WIDTH) - CROWDED_NODES
     ) / CROWDING
-    times = spacing * CROWDING * np.logaddexp(0, place)
+    plunge = np.exp(
+        -place - 5.5
+    )  # the first few nodes reach down to 1e-9 of a spacing, for gamma shapes below 1
+    times = spacing * CROWDING * np.logaddexp(0, place - plunge)
     lengths = -(-np.searchsorted(times, horizon) // WIDTH) * WIDTH
     slots, cell_slots = events.slots_by_cell(cell, horizon)
     packed = partial(scatter, slots, cell_slots[-1])
@@ -72,7 +75,7 @@ def lay_out(events: Events, cells: Cells, terms: Terms, spacing: float) -> tuple
             [column for column in np.flatnonzero(cells.free) if not LAG <= column <= LAPSE], np.int64
         ),
         "times": times,
-        "log_widths": math.log(spacing) - np.logaddexp(0, -place),
+        "log_widths": math.log(spacing) - np.logaddexp(0, plunge - place) + np.log1p(plunge),
         "cell_slots": cell_slots,
         "cell_nodes": cell_nodes,
         "starts": starts,

@@ -1,4 +1,4 @@
-"""Walks on the simplex lattice: one at a time, and a bank that serves every threshold and quality.
+"""Walks on the simplex lattice: one at a time, and a bank that serves every quality.
 
 With counts n_j after n steps, the evidence for j is n_j − (n − n_j)/(K − 1), so the bound at a whole
 threshold b is reached when K · n_j − n ≥ b · (K − 1).
@@ -47,22 +47,19 @@ def _step(cumulative: Floats, row: int, count: int, chance: float) -> int:
 
 @kernel
 def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favoured: Ints) -> Ints:
-    """Rows of steps and of choices. A walk that starts beyond a bound stops on its first step."""
+    """Rows of steps, choices and whole thresholds. A walk that starts beyond a bound stops on its first step."""
     result, room, cumulative = (
-        np.zeros((2, len(keys)), np.int64),
+        np.zeros((3, len(keys)), np.int64),
         np.zeros(k.max(), np.int64),
         np.zeros((1, k.max())),
     )
     for trial, key in enumerate(keys):
         row, count, counts, weights = cell[trial], k[trial], room[: k[trial]], 0.0
+        level = result[2, trial] = max(_whole(values[row, THRESHOLD], uniform(key, -1)), 1)
+        quality, bound = values[row, QUALITY] * values[row, THRESHOLD] / level, level * (count - 1)
         for position in range(count):
-            weights += (
-                math.exp(values[row, QUALITY] * strength[trial, position])
-                if strength[trial, position]
-                else 1.0
-            )
+            weights += math.exp(quality * strength[trial, position]) if strength[trial, position] else 1.0
             cumulative[0, position] = weights
-        bound = max(_whole(values[row, THRESHOLD], uniform(key, -1)), 1) * (count - 1)
         bias, head_start = (
             _whole(values[row, START_BIAS], uniform(key, -2)),
             _whole(values[row, START_SPREAD], uniform(key, -3)),
@@ -81,9 +78,9 @@ def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favou
 @kernel
 def first_passages(
     keys: Ints, strength: Floats, kind: Ints, favoured: int, bias: int, head_start: int, qualities: Floats,
-    lowest: int, highest: int, steps: int,
+    level: int, steps: int,
 ) -> Floats:  # fmt: skip
-    """P(step, kind of choice) for thresholds from `lowest` to `highest`: (thresholds, steps, kinds, qualities).
+    """P(step, kind of choice) for a whole threshold, shaped (steps, kinds, qualities).
 
     Walks are drawn at each quality in turn, and each counts at every quality by its likelihood ratio to the
     mixture (multiple importance sampling). The result is thus smooth in quality. `qualities` fills whole lanes.
@@ -94,21 +91,21 @@ def first_passages(
         weights = np.exp(qualities[node] * strength)
         cumulative[node], log_totals[node] = np.cumsum(weights) / weights.sum(), math.log(weights.sum())
     result, counts, ratios = (
-        np.zeros((highest - lowest + 1, steps, kinds, nodes)),
+        np.zeros((steps, kinds, nodes)),
         np.zeros(count, np.int64),
         np.empty(nodes),
     )
     for walk, key in enumerate(keys):
         taken, leader = _start(counts, favoured, bias, head_start, key)
-        level, gathered = lowest, 0.0
+        node, gathered = walk % nodes, 0.0
         for step in range(1, steps + 1):
-            position = _step(cumulative, walk % nodes, count, uniform(key, step))
+            position = _step(cumulative, node, count, uniform(key, step))
             counts[position] += 1
             gathered += strength[position]
             leader = position if counts[position] > counts[leader] else leader
-            while level <= highest and count * counts[leader] - taken - step >= max(level, 1) * (count - 1):
+            if count * counts[leader] - taken - step >= level * (count - 1):
                 own, everything = (
-                    qualities[walk % nodes] * gathered - log_totals[walk % nodes] * step,
+                    qualities[node] * gathered - log_totals[node] * step,
                     spread(0.0),
                 )
                 for at in range(0, nodes, WIDTH):
@@ -118,12 +115,10 @@ def first_passages(
                     store(ratios, at, ratio)
                     everything += ratio
                 origin, scale = (
-                    (((level - lowest) * steps + step - 1) * kinds + kind[leader]) * nodes,
+                    ((step - 1) * kinds + kind[leader]) * nodes,
                     nodes / total(everything),
                 )
                 for at in range(0, nodes, WIDTH):
                     store(result, origin + at, load(result, origin + at) + load(ratios, at) * scale)
-                level += 1
-            if level > highest:
                 break
     return result / len(keys)

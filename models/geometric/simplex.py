@@ -21,28 +21,43 @@ from .convolution import Terms
 from .counters import CHOICE_QUALITY, COUNTING, Counters
 from .geometry import gamma_densities
 from .tables import RATE_SPAN, whole_span
-from .walk import QUALITY, RATE, START_BIAS, START_SPREAD, STEP_RATE, THRESHOLD, WALK_LAG, Context
+from .walk import (
+    QUALITY,
+    RATE,
+    START_BIAS,
+    START_SPREAD,
+    STEP_RATE,
+    THRESHOLD,
+    WALK_LAG,
+    Context,
+)
 
 MOST_SETTINGS = 128
-ROUGH_WALKS, FEWEST_WALKS, WALKS_A_TRIAL = 2**15, 2**21, 256
+ROUGH_WALKS, FEWEST_WALKS, WALKS_A_TRIAL = 2**15, 2**20, 128
 
 
 class Simplex(Counters):
     """A step for one alternative takes 1/(K − 1) from each of the others: max-minus-average on counts.
 
-    On any one trial the threshold and head starts are whole numbers of steps. A threshold of 2.3 is 2 on 70%
-    of trials and 3 on the rest, and one below 1 acts as 1. The favoured alternative starts `start_bias` steps
-    ahead. Each alternative, independently, starts `start_spread` steps ahead on half of the trials.
+    A whole threshold b is exactly the paper's walk. For any other, each trial takes n, the whole number below or
+    above (2.3 is 2 on 70% of trials), and stretches the lattice so that n steps reach b. As for any lattice
+    that stands for a diffusion, quality then scales with the step, b/n, and the rate with its inverse square.
+    Without the stretch the two kinds of trial differ so much that real data give a mode at each whole number.
+
+    The favoured alternative starts `start_bias` steps ahead. Each alternative, independently, starts
+    `start_spread` steps ahead on half of the trials. Both are rounded at random in the same way.
     """
 
     kind = "simplex"
+    target_accept = 0.93
     description = (
         "weighs each alternative against the others, and chooses the first whose balance reaches a threshold"
     )
     equations = (
         COUNTING,
         "The walk stops when an alternative's count, less the mean count of the others, reaches the threshold. "
-        "A threshold between two whole numbers is one or the other from trial to trial.",
+        "A threshold b that is not whole is reached in n steps of size b/n, where n is b rounded up or down at "
+        "random; quality is multiplied by that size, and the rate divided by its square.",
     )
     declared = (
         Parameter(
@@ -93,20 +108,29 @@ class Simplex(Counters):
                 "Round the strengths with `derive`, or use race."
             )
 
+    @property
+    def powers(self) -> Floats:
+        return np.array([{"quality": 1.0, "rate": -2.0}.get(each.name, 0.0) for each in self.declared])
+
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
         rng = np.random.default_rng(keys[:4])
         target, favoured = self.draw_targets(design, rng), self.favoured(design)
         favoured = np.where(favoured.any(axis=1), favoured.argmax(axis=1), -1)
-        steps, choice = lattice_paths.run(
+        steps, choice, level = lattice_paths.run(
             np.ascontiguousarray(values), cell, keys, design.k, self.log_strengths(design, target), favoured
         )
-        time = np.where(steps > 0, rng.standard_gamma(steps) / values[cell, RATE], np.inf)
-        return Decisions(time, choice, target, latent={"steps": steps})
+        rate = values[cell, RATE] * (level / values[cell, THRESHOLD]) ** 2
+        return Decisions(
+            np.where(steps > 0, rng.standard_gamma(steps) / rate, np.inf),
+            choice,
+            target,
+            latent={"steps": steps},
+        )
 
     def spans(self, cells: Cells) -> dict[str, Span]:
         return {
-            "threshold": whole_span((0, 10), (0, 40)),
-            "quality": Span(LOG, 0.2, (0, 5), (0, 30), 0.12),
+            "threshold": whole_span((0, 8), (0, 40)),
+            "quality": Span(LOG, 0.5, (0, 12), (0, 100), 0.12),
             "rate": RATE_SPAN,
             "start_bias": whole_span((-2, 2), (-12, 12)),
             "start_spread": whole_span((0, 4), (0, 12)),
@@ -145,33 +169,32 @@ class Simplex(Counters):
 
 
 def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], times: Floats) -> Floats:
-    """Shaped (thresholds, qualities, biases, spreads, rows, times)."""
+    """Shaped (thresholds, qualities, biases, spreads, rows, times), in the units of a lattice with one level."""
     strength, favoured, count = setting.reshape(3, -1)
     kind = np.repeat(np.arange(len(count)), count.astype(int))
     place = int(np.argmax(favoured[kind])) if favoured.any() else -1
     (levels, to_thresholds), (biases, to_biases), (starts, to_spreads) = (
         _whole_numbers(nodes[column]) for column in (THRESHOLD, START_BIAS, START_SPREAD)
     )
-    qualities = nodes[QUALITY]
     # The spare lanes draw at lower qualities, whose longer walks fill in the tails.
-    padded = np.append(qualities, qualities.min() * np.linspace(0.5, 1, -len(qualities) % WIDTH))
-    steps = (
-        int(min(times[-1] + 10 * math.sqrt(times[-1]), 12 * len(kind) * levels[-1] ** 2))
-        + 20
-        + 2 * levels[-1]
+    qualities = np.append(
+        nodes[QUALITY], nodes[QUALITY].min() * np.linspace(0.5, 1, -len(nodes[QUALITY]) % WIDTH)
     )
-    keys = draw_keys(np.random.default_rng(len(kind)), walks)[: walks // len(padded) * len(padded)]
-    gammas, table = gamma_densities(steps, times), []
-    for bias, head_start in itertools.product(biases, starts):
-        chances = lattice_paths.first_passages(
-            keys, strength[kind], kind, place, bias, head_start, padded, levels[0], levels[-1], steps
-        )
-        table.append(np.moveaxis(chances[..., : len(qualities)], (3, 2), (1, 2)) @ gammas)
-    by_kind = np.moveaxis(np.reshape(table, (len(biases), len(starts), *table[0].shape)), (0, 1), (2, 3))
-    by_kind = along_axes([to_thresholds, None, to_biases, to_spreads], by_kind)
-    densities = np.zeros((*by_kind.shape[:4], len(count) + 1, len(times)))
-    densities[..., : by_kind.shape[4], :] = by_kind / count[: by_kind.shape[4], None]
-    densities[..., -1, :] = by_kind.sum(axis=4)
+    keys = draw_keys(np.random.default_rng(len(kind)), walks)[: walks // len(qualities) * len(qualities)]
+    table = np.zeros((len(levels), len(nodes[QUALITY]), len(biases), len(starts), len(count), len(times)))
+    for at, level in enumerate(np.maximum(levels, 1).tolist()):
+        scaled = times * level**2
+        steps = int(min(scaled[-1] + 10 * math.sqrt(scaled[-1]), 12 * len(kind) * level**2)) + 20 + 2 * level
+        gammas = level**2 * gamma_densities(steps, scaled)
+        for (bias_at, bias), (start_at, start) in itertools.product(enumerate(biases), enumerate(starts)):
+            chances = lattice_paths.first_passages(
+                keys, strength[kind], kind, place, bias, start, qualities / level, level, steps
+            )
+            table[at, :, bias_at, start_at, : kind.max() + 1] = chances.T[: len(nodes[QUALITY])] @ gammas
+    table = along_axes([to_thresholds, None, to_biases, to_spreads], table)
+    densities = np.concatenate(
+        [table / np.maximum(count, 1)[:, None], table.sum(axis=4, keepdims=True)], axis=4
+    )
     return np.log(densities[..., :rows, :] + 1e-40)
 
 

@@ -15,7 +15,7 @@ from ..kernels.special import exp, log
 from ..kernels.spline import LINEAR, LOG, find_corners
 from .convolution import LOG_SPACING, convolve, nudged
 
-RATE_SPAN = Span(LOG, 0.0, (2.0, 150.0), (0.05, 5000.0), LOG_SPACING)
+RATE_SPAN = Span(LOG, 0.0, (0.5, 150.0), (0.005, 5000.0), LOG_SPACING)
 
 
 def whole_span(likely: tuple[float, float], limits: tuple[float, float]) -> Span:
@@ -103,7 +103,7 @@ def for_each(nodes: list[Floats], columns: list[int], compute: Callable[..., Flo
 
 @kernel
 def score(
-    values: Floats, table: Floats, table_starts: Ints, smooth: Floats, whole: Floats, sizes: Ints, constant_rows: Floats,
+    values: Floats, powers: Floats, table: Floats, table_starts: Ints, smooth: Floats, whole: Floats, sizes: Ints, constant_rows: Floats,
     *rest: np.ndarray,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     probes, (count, stride, rate), corners = nudged(values, rest[0]), sizes, 4 ** len(smooth)
@@ -116,6 +116,8 @@ def score(
     )
     shares, offsets = np.empty(2 ** len(whole)), np.empty(2 ** len(whole), np.int64)
     for probe in range(len(probes)):
+        for column, power in enumerate(powers):
+            probes[probe, column] *= probes[probe, 0] ** power if power else 1.0
         penalties[probe] = find_corners(probes, probe, smooth, weights, places, slopes, unused)
         shares[0], offsets[0] = 1.0, table_starts[probe // (1 + len(rest[0]))]
         for axis in range(len(whole)):
@@ -136,8 +138,15 @@ def score(
                 top, mixed = spread(-1e300), spread(1e-80)
                 for part in range(len(shares)):
                     value, origin = spread(log_rate * constant_rows[row]), offsets[part] + row * stride + at
-                    for corner in range(corners):
+                    if corners == 1:
+                        value += load(table, origin)
+                    first = second = third = spread(0.0)  # four sums, so that none waits for the last
+                    for corner in range(0, corners - 3, 4):
                         value += load(table, origin + places[corner]) * weights[corner]
+                        first += load(table, origin + places[corner + 1]) * weights[corner + 1]
+                        second += load(table, origin + places[corner + 2]) * weights[corner + 2]
+                        third += load(table, origin + places[corner + 3]) * weights[corner + 3]
+                    value += first + second + third
                     highest = maximum(top, value)
                     if len(whole):
                         mixed = mixed * exp(top - highest) + exp(value - highest) * shares[part]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,8 +31,9 @@ THRESHOLD, QUALITY, RATE = range(3)
 START_BIAS, START_SPREAD = lag.LAPSE + 1, lag.LAPSE + 2
 MOST_ENTRIES = 100_000_000  # in the tables, and in the trials' quadrature
 MOST_NODES = 8192
-TOLERATED_ERROR = 0.002
-CHECKED_CELLS = 8
+TOLERATED_ERROR = 0.001
+CHECKED_CELLS = 4
+ROOM = 0.25  # the posterior reaches further along the ridge than its peak suggests
 
 STEP_RATE = Parameter(
     "rate", "how fast steps arrive (λ)", "steps a second", "log", PER_PARTICIPANT, typical=20.0, spread=1.25
@@ -53,7 +55,7 @@ class Context:
 
     def tabulated(
         self,
-        model: Model,
+        model: Walk,
         rate: int | None,
         setting: Floats,
         constant_rows: Floats,
@@ -61,8 +63,8 @@ class Context:
     ) -> tuple[Any, Arrays]:
         """The kernel and arrays for `log_density(setting, nodes, times)`, given each cell's `setting`."""
         shape, cells = tables.Shape(self.grid, rate, len(constant_rows), self.times), self.cells
-        fixed = np.where(cells.free, 0, cells.fixed)
-        fixed[:, lag.LAG : lag.LAPSE + 1] = 0
+        fixed = model.stretched(cells.fixed)
+        fixed[:, [*self.grid.axes, lag.LAG, lag.LAG_SPREAD, lag.LAPSE]] = 0
         first, index = distinct_rows(np.column_stack([setting, fixed]))
         if len(first) * math.prod(shape.sizes) > MOST_ENTRIES:
             raise InputError(
@@ -76,19 +78,19 @@ class Context:
             constant_rows.tolist(),
         ]
         common.append({key: value for key, value in self.plan.items() if key != "spacing"})
-        built = []
-        for cell in first:
 
-            def build(cell: int = cell) -> Arrays:
-                self.resources.progress("tabulating", len(built) / len(first))
+        def stored(cell: int) -> Floats:
+            def build() -> Arrays:
                 return {"table": shape.tabulate(fixed[cell], lambda *grid: log_density(setting[cell], *grid))}
 
-            built.append(
-                self.resources.cache({"table": common, "cell": [*setting[cell], *fixed[cell]]}, build)[
-                    "table"
-                ]
-            )
-        return tables.score, shape.arrays(built, index, constant_rows)
+            return self.resources.cache({"table": common, "cell": [*setting[cell], *fixed[cell]]}, build)[
+                "table"
+            ]
+
+        self.resources.progress("tabulating", 0)
+        with ThreadPoolExecutor(self.resources.cores) as pool:
+            built = list(pool.map(stored, first))
+        return tables.score, {"powers": model.powers, **shape.arrays(built, index, constant_rows)}
 
 
 class Walk(Model):
@@ -96,6 +98,14 @@ class Walk(Model):
 
     citation = KVAM_2016
     cited_as = "Kvam, 2016"
+
+    @property
+    def powers(self) -> Floats:
+        """A table's axis for each parameter is over that parameter times this power of the threshold."""
+        return np.zeros(len(self.declared))
+
+    def stretched(self, values: Floats) -> Floats:
+        return values * values[..., [THRESHOLD]] ** self.powers
 
     def scores(self, trials: Trials) -> tuple[str, Floats]:
         """The event that is scored, and each response's probability or density on a guess."""
@@ -166,9 +176,8 @@ class Walk(Model):
         self, trials: Trials, cells: Cells, resources: Resources, plan: Plan | None = None
     ) -> Likelihood:
         names, spans = [each.name for each in self.declared], self.spans(cells)
-        free = {
-            column: spans[name] for column, name in enumerate(names) if cells.free[column] and name in spans
-        }
+        varies = cells.free | (cells.free[THRESHOLD] & (self.powers != 0))
+        free = {column: spans[name] for column, name in enumerate(names) if varies[column] and name in spans}
         if plan is None:
             rough = Grid.likely(names, free, {column: _spacing(span, 2) for column, span in free.items()})
             plan = {
@@ -244,7 +253,7 @@ class Quadrature(Approximation):
         rows that are worked out in more detail for the cell's own values.
         """
         trials, cells, plan = self.context.trials, self.context.cells, self.context.plan
-        draw, rng = values[len(values) // 2], np.random.default_rng(0)
+        draw, rng = np.median(values, axis=0), np.random.default_rng(0)
         chosen = np.union1d(
             cells.index[rng.integers(len(trials), size=CHECKED_CELLS)], np.argmin(draw[:, lag.LAG])
         )
@@ -261,7 +270,10 @@ class Quadrature(Approximation):
         exact = dense
         if self.context.grid.axes:
             exact = self.model.build_likelihood(
-                trials.take(rows), direct, Resources(), {**finer, "detail": 1}
+                trials.take(rows),
+                direct,
+                Resources(cores=self.context.resources.cores),
+                {**finer, "detail": 1},
             ).pointwise(draw[chosen])
         return float(np.abs(np.tanh((whole - dense) / 2)).mean()), float(
             np.abs(np.tanh((dense - exact) / 2)).mean()
@@ -276,10 +288,10 @@ class Quadrature(Approximation):
         return self._last[1]
 
     def outside(self, values: Floats) -> dict[str, float]:
-        return self.context.grid.outside(values)
+        return self.context.grid.outside(self.model.stretched(values))
 
     def refocused(self, values: Floats) -> Plan | None:
-        grid, plan = self.context.grid, dict(self.context.plan)
+        grid, plan, stretched = self.context.grid, dict(self.context.plan), self.model.stretched(values)
         spacings = {column: axis.spacing for column, axis in grid.axes.items()}
         if plan.pop("rough", False):
             spacings = {column: span.spacing for column, span in grid.spans.items()}
@@ -287,13 +299,13 @@ class Quadrature(Approximation):
             variability = values[..., lag.LAG_SPREAD]
             width = np.quantile(values[..., lag.LAG] * variability * np.exp(-1.5 * variability), 0.03)
             plan["spacing"] = _allowed(
-                self.context.trials, min(width or np.inf, 0.05 * np.nanmedian(self.context.trials.rt))
+                self.context.trials, min(1.4 * width or np.inf, 0.07 * np.nanmedian(self.context.trials.rt))
             )
         else:
             quadrature, rows = self._measured(values)
             if quadrature > TOLERATED_ERROR:
                 plan["spacing"] = _allowed(self.context.trials, plan["spacing"] / 1.6)
-            if rows > 2 * TOLERATED_ERROR and "streams" not in plan:
+            if rows > 4 * TOLERATED_ERROR and "streams" not in plan:
                 spacings = {
                     column: min(spacing, _spacing(grid.spans[column], 0.7))
                     for column, spacing in spacings.items()
@@ -301,9 +313,9 @@ class Quadrature(Approximation):
         if (
             "rough" in self.context.plan
             or spacings != {column: axis.spacing for column, axis in grid.axes.items()}
-            or grid.outside(values, extensible_only=True)
+            or grid.outside(stretched, extensible_only=True)
         ):
-            plan["axes"] = grid.around(values, spacings).as_plan()
+            plan["axes"] = grid.around(stretched, spacings, ROOM).as_plan()
         return None if plan == self.context.plan else plan
 
     def halved(self) -> Likelihood | None:
