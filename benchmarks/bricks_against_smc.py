@@ -52,8 +52,12 @@ def numpy_simulator(rng, threshold, impatience, k):
     return steps * STEP + LAG, correct
 
 
-def smc_side(path):
-    """Two parameters, with noise and lag given, 12 summary statistics, and 2 chains of 500 particles."""
+def smc_side(path, epsilon):
+    """Two parameters, with noise and lag given, 12 summary statistics, and 2 chains of 500 particles.
+
+    The summaries' own sampling SD is about 0.06. An `epsilon` of 0.03 adds a quarter to their variance; 0.08
+    nearly triples it, and so is quick but gives too wide a posterior.
+    """
     import arviz as az
     import pymc as pm
 
@@ -69,9 +73,13 @@ def smc_side(path):
             pm.LogNormal("impatience", np.log(0.03), 1.25),
         )
         observed = summaries(own["rt"].to_numpy(), own["correct"].to_numpy(), k)
-        pm.Simulator("summaries", simulate, threshold, impatience, epsilon=0.08, observed=observed)
+        pm.Simulator("summaries", simulate, threshold, impatience, epsilon=float(epsilon), observed=observed)
         trace = pm.sample_smc(500, chains=2, cores=1, random_seed=0, progressbar=False)
-    return {"r_hat": round(float(az.summary(trace, round_to="none")["r_hat"].max()), 3)}
+    summary = az.summary(trace, round_to="none")
+    return {
+        "r_hat": round(float(summary["r_hat"].max()), 3),
+        "threshold_sd": round(float(summary["sd"].iloc[0]), 2),
+    }
 
 
 def main():
@@ -83,13 +91,15 @@ def main():
         print("hickfit, first run:", run_side(__file__, "hickfit_side", path), flush=True)
         ours = run_side(__file__, "hickfit_side", path)
         print("hickfit, 39 participants, warm caches:", ours, flush=True)
-        peer = run_side(__file__, "smc_side", path)
-    print("pm.Simulator with SMC, one participant:", peer)
-    print(
-        f"hickfit takes {ours['seconds'] / peer['seconds']:.2f} of the peer's time; the goal is under 0.33."
-    )
-    print(f"Per participant it is {39 * peer['seconds'] / ours['seconds']:.0f} times as fast.")
+        for epsilon in (0.03, 0.08):
+            peer = run_side(__file__, "smc_side", path, epsilon)
+            print(f"pm.Simulator with SMC, one participant, epsilon {epsilon}:", peer)
+            share = ours["seconds"] / peer["seconds"]
+            print(
+                f"  hickfit takes {share:.2f} of that time: {39 / share:.0f} times as fast a participant.",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[1]](sys.argv[2]))) if sys.argv[1:] else main()
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:]))) if sys.argv[1:] else main()

@@ -1,10 +1,12 @@
-"""Names for the array types that annotations use."""
+"""Names that say what an array holds, and the index arithmetic of ragged ones."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-type Floats = NDArray[np.floating]
-type Ints = NDArray[np.integer]
+type Floats = NDArray[Any]
+type Ints = NDArray[Any]
 type Flags = NDArray[np.bool_]
 
 

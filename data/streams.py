@@ -27,7 +27,9 @@ class Streams:
         return type(self)(self.steps[self.offsets[trials][trial] + step], kept)
 
     def leaders(self, k: int) -> tuple[Ints, Ints]:
-        """After each step: the tallest height minus the next, and a bit for each alternative that is tallest."""
+        """After each step: the tallest height minus the next, and a bit for each alternative that is
+        tallest.
+        """
         tallest, second = np.zeros((2, len(self.steps)), np.int16)
         heights = [self._column(column) for column in range(k)]
         for height in heights:

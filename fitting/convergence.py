@@ -1,11 +1,15 @@
 """Whether draws can be trusted."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
+import arviz_stats.base
 import numpy as np
 
 from ..data.arrays import Floats
 from .hierarchy.structure import Draws, Structure
+
+array_stats: Any = arviz_stats.base.array_stats  # pyright: ignore[reportPrivateImportUsage]
 
 MOST_R_HAT, FEWEST_EFFECTIVE = 1.01, 400
 MOST_EFFECT_R_HAT = 1.05
@@ -77,8 +81,6 @@ def group_level(structure: Structure, draws: Draws) -> Floats:
 
 def diagnose(structure: Structure, draws: Draws, divergences: int) -> Diagnostics:
     """From draws shaped (chains, draws, …)."""
-    from arviz_stats.base import array_stats
-
     shared, effects = group_level(structure, draws), draws.latent[..., structure.coefficients :]
     axes = {"chain_axis": 0, "draw_axis": 1}
     with np.errstate(all="ignore"):  # a chain that never moved has no variance, and fails as NaN

@@ -35,8 +35,9 @@ PACKAGES = ("hickfit", "pymc", "pytensor", "nutpie", "arviz", "numba", "numpy")
 class Fit:
     """A model's posterior on a set of trials.
 
-    `model` has every default formula and prior written out. `draws` are shaped (chain, draw, …). `plan` rebuilds
-    a simulated likelihood, and `scores` names the event that it scores. `study` is what `hickfit run` was asked.
+    `model` has every default formula and prior written out. `draws` are shaped (chain, draw, …). `plan`
+    rebuilds a simulated likelihood, and `scores` names the event that it scores. `study` is what `hickfit
+    run` was asked.
     """
 
     name: str

@@ -1,4 +1,6 @@
-"""A fit as one netCDF file, which holds arrays and JSON and nothing that could run. See docs/stored-fits.md."""
+"""A fit as one netCDF file, which holds arrays and JSON and nothing that could run. See
+docs/stored-fits.md.
+"""
 
 import io
 import json

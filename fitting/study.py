@@ -56,7 +56,8 @@ class Study:
                 }
                 if contrast.parameter not in free:
                     raise InputError(
-                        f"no model estimates '{contrast.parameter}'. {suggest(contrast.parameter, sorted(free))}"
+                        f"no model estimates '{contrast.parameter}'. "
+                        f"{suggest(contrast.parameter, sorted(free))}"
                     )
                 if not sum(contrast.applies_to(each, self.trials.design.table) for each in resolved):
                     raise InputError(

@@ -17,7 +17,9 @@ TOLERATED_STRAYS = 0.01  # the share of a cell's draws that may lie outside a ta
 
 @dataclass(frozen=True)
 class Span:
-    """How to tabulate over one parameter: a scale, a first range to try, the widest allowed, and a spacing."""
+    """How to tabulate over one parameter: a scale, a first range to try, the widest allowed, and a
+    spacing.
+    """
 
     scale: int
     shift: float
@@ -147,7 +149,9 @@ class Grid:
         return {name: share for name, share in shares.items() if share > TOLERATED_STRAYS}
 
     def around(self, values: Floats, spacings: Mapping[int, float], room: float = 0.1) -> Grid:
-        """A grid that holds these draws, with `room` as a share of their range, and more where they left this one."""
+        """A grid that holds these draws, with `room` as a share of their range, and more where they left this
+        one.
+        """
         axes, strays = {}, self.outside(values)
         for column, span in self.spans.items():
             low, high = np.quantile(span.coordinate(values[..., column]), [0.002, 0.998], axis=0)

@@ -51,7 +51,10 @@ def is_clear(difference: float, error: float) -> bool:
 def _verdict(contest: Contest, name_event: bool) -> Iterator[str]:
     best, *rivals = contest.table.to_dict("records")
     if name_event:
-        yield f"Scored on {best['scores']}: {quoted(contest.fits)}. Models scored on another event cannot be ranked with these."
+        yield (
+            f"Scored on {best['scores']}: {quoted(contest.fits)}. Models scored on another event cannot be "
+            "ranked with these."
+        )
     if unsound := [name for name, fit in contest.fits.items() if not fit.converged]:
         yield f"No winner can be declared, because {quoted(unsound)} did not converge."
         return
@@ -78,7 +81,10 @@ def _verdict(contest: Contest, name_event: bool) -> Iterator[str]:
             f"In elpd, it leads {together(map(gap, beaten))}."
         )
     if (people := len(contest.best.trials.design.participants)) > 1:
-        yield f"Person by person, “{best['model']}” is ahead for {contest.prevalence['best_for'].iloc[0]} of {people}."
+        yield (
+            f"Person by person, “{best['model']}” is ahead for {contest.prevalence['best_for'].iloc[0]} of "
+            f"{people}."
+        )
 
 
 def _effects(results: Results, fit: Fit) -> Iterator[str]:
@@ -93,13 +99,16 @@ def _effects(results: Results, fit: Fit) -> Iterator[str]:
             else row["contrast"]
         )
         yield (
-            f"{title[0].upper()}{title[1:]}: {direction}, {number(row['of'])} against {number(row['minus'])} ({row['unit']}). "
-            f"The difference is {number(row['mean'])}, with a 95% interval of {interval(row['lower'], row['upper'])}."
+            f"{title[0].upper()}{title[1:]}: {direction}, {number(row['of'])} against "
+            f"{number(row['minus'])} ({row['unit']}). The difference is {number(row['mean'])}, with a 95% "
+            f"interval of {interval(row['lower'], row['upper'])}."
         )
 
 
 def distance(checks: pd.DataFrame) -> Any:
-    """How many predictive SDs each observed value lies from its prediction, where it is outside its interval."""
+    """How many predictive SDs each observed value lies from its prediction, where it is outside its
+    interval.
+    """
     sd = checks["sd"].where(checks["sd"] > 0)
     return ((checks["observed"] - checks["predicted"]) / sd).abs().where(checks["outside"], 0).fillna(0)
 
@@ -121,8 +130,8 @@ def _misses(results: Results, fit: Fit) -> list[str]:
             worst = own.iloc[int(np.argmax(distance(own)))]
             cell = describe_cell(worst, with_units(statistic.x_label, design), own["x"].nunique() > 1)
             misses.append(
-                f"{statistic.title}: {own['outside'].sum()} of {counted(len(own), 'value')} outside the interval. "
-                f"The worst{f' ({cell})' if cell else ''} is {number(worst['observed'])}, against "
+                f"{statistic.title}: {own['outside'].sum()} of {counted(len(own), 'value')} outside the "
+                f"interval. The worst{f' ({cell})' if cell else ''} is {number(worst['observed'])}, against "
                 f"{interval(worst['lower'], worst['upper'])} predicted."
             )
     more = [f"{counted(len(misses) - MOST_LISTED, 'further statistic')}: see the checks."] * (
@@ -137,12 +146,21 @@ def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:
         yield f"“{name}” could not be fitted, and is missing from every comparison: {reason}"
     for fit in results.ranked:
         if not fit.converged:
-            yield f"“{fit.name}” did not converge: {together(fit.diagnostics.faults)}. Do not report its numbers."
+            yield (
+                f"“{fit.name}” did not converge: {together(fit.diagnostics.faults)}. Do not report its "
+                "numbers."
+            )
         if fit.diagnostics.monte_carlo_shift > MOST_SHIFT:
-            yield f"Simulation noise in “{fit.name}”'s likelihood may move its means by {fit.diagnostics.monte_carlo_shift:.2f} posterior SDs."
+            yield (
+                f"Simulation noise in “{fit.name}”'s likelihood may move its means by "
+                f"{fit.diagnostics.monte_carlo_shift:.2f} posterior SDs."
+            )
     for row in tables["comparison"].to_dict("records"):
         if row["high_k"] > 0.001 * len(trials):
-            yield f"LOO is unreliable for {counted(row['high_k'], 'trial')} under “{row['model']}”: see the comparison."
+            yield (
+                f"LOO is unreliable for {counted(row['high_k'], 'trial')} under “{row['model']}”: see the "
+                "comparison."
+            )
     if len(results.fits) > 1 and (people := len(trials.design.participants)) < 5:
         yield f"With {counted(people, 'participant')}, the comparison says little about people in general."
     lost = sum(
@@ -151,7 +169,10 @@ def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:
         if not reason.startswith(("left out by keep", "not a trial"))
     )
     if lost > 0.05 * len(trials):
-        yield f"{lost / (lost + len(trials)):.0%} of trials were excluded for their time or for having no response."
+        yield (
+            f"{lost / (lost + len(trials)):.0%} of trials were excluded for their time or for having no "
+            "response."
+        )
     yield from trials.source.notes
     if subject is not None:
         rows = tables["sensitivity"]

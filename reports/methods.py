@@ -15,8 +15,8 @@ REFERENCES = (
     "power-scaling. Statistics and Computing, 34, 57. doi:10.1007/s11222-023-10366-5",
     "Loftus, G. R., & Masson, M. E. J. (1994). Using confidence intervals in within-subject designs. "
     "Psychonomic Bulletin & Review, 1, 476–490.",
-    "Vehtari, A., et al. (2017). Practical Bayesian model evaluation using leave-one-out cross-validation and "
-    "WAIC. Statistics and Computing, 27(5). doi:10.1007/s11222-016-9696-4",
+    "Vehtari, A., et al. (2017). Practical Bayesian model evaluation using leave-one-out cross-validation "
+    "and WAIC. Statistics and Computing, 27(5). doi:10.1007/s11222-016-9696-4",
 )
 
 
@@ -33,8 +33,9 @@ def _data(results: Results) -> str:
     trials, design = results.trials, results.trials.design
     settings = [f"{key} = {value}" for key, value in design.task.as_dict().items() if key != "kind"]
     text = (
-        f"We analysed {counted(len(trials), 'simulated trial' if trials.source.simulated else 'trial')} of the "
-        f"{design.task.kind} task{f' ({together(settings)})' if settings else ''} from {counted(len(design.participants), 'participant')}."
+        f"We analysed {counted(len(trials), 'simulated trial' if trials.source.simulated else 'trial')} of "
+        f"the {design.task.kind} task{f' ({together(settings)})' if settings else ''} from "
+        f"{counted(len(design.participants), 'participant')}."
     )
     excluded = [f"{count:,} ({reason})" for reason, count in trials.source.excluded.items()]
     text += (
@@ -43,7 +44,10 @@ def _data(results: Results) -> str:
         else " No rows were excluded."
     )
     if design.rt_range != (0, float("inf")):
-        text += f" Likelihoods and predictions were truncated to times from {design.rt_range[0]:g} to {design.rt_range[1]:g} {design.time_unit}."
+        text += (
+            f" Likelihoods and predictions were truncated to times from {design.rt_range[0]:g} to "
+            f"{design.rt_range[1]:g} {design.time_unit}."
+        )
     if late := int((~trials.responded).sum()):
         text += f" We treated {counted(late, 'trial')} that passed the deadline as censored."
     return text
@@ -57,15 +61,22 @@ def _families(fits: list[Fit]) -> list[str]:
         if len(kinds) > 1 and all(line in each.equations for each in kinds.values())
     ]
     texts = [
-        f"The {kind} model ({model.cited_as}) {model.description}. {' '.join(line for line in model.equations if line not in shared)}"
+        f"The {kind} model ({model.cited_as}) {model.description}. "
+        f"{' '.join(line for line in model.equations if line not in shared)}"
         for kind, model in kinds.items()
     ]
     lag = (
         ""
         if design.self_paced
-        else "The response follows the decision after a log-normal lag, with median lag and log-scale SD lag_spread. "
+        else (
+            "The response follows the decision after a log-normal lag, with median lag and log-scale SD "
+            "lag_spread. "
+        )
     )
-    lapse = f"With probability lapse, the response is a uniform guess at a time uniform on 0 to {number(design.lapse_window)} {design.time_unit}."
+    lapse = (
+        "With probability lapse, the response is a uniform guess at a time uniform on 0 to "
+        f"{number(design.lapse_window)} {design.time_unit}."
+    )
     return [*texts, f"{'In every model: ' + ' '.join(shared) + ' ' if shared else ''}{lag}{lapse}"]
 
 
@@ -79,10 +90,16 @@ def _model(fit: Fit) -> str:
         f"{name} = {values[0]:g}" if (values == values[0]).all() else f"{name} at the task's values"
         for name, values in fit.structure.fixed.items()
     ]
-    text = f"Model “{fit.name}” ({fit.model.kind}) had {together(parts)}{f', and fixed {together(fixed)}' if fixed else ''}."
+    text = (
+        f"Model “{fit.name}” ({fit.model.kind}) had "
+        f"{together(parts)}{f', and fixed {together(fixed)}' if fixed else ''}."
+    )
     text += f" Its likelihood scored {fit.scores}"
     if fit.plan and "streams" in fit.plan:
-        return f"{text}, averaged over {fit.plan['streams']:,} simulated streams for each K and interpolated by cubic splines."
+        return (
+            f"{text}, averaged over {fit.plan['streams']:,} simulated streams for each K and interpolated "
+            "by cubic splines."
+        )
     return f"{text}."
 
 
@@ -95,23 +112,28 @@ def _sampling(fits: list[Fit]) -> str:
     )
     unsound = [fit.name for fit in fits if not fit.converged]
     return (
-        "Effects were normal between participants, and a prior on “average” is on the value at the mean of the "
-        f"predictors. We sampled with NUTS (Hoffman & Gelman, 2011) through nutpie and PyMC (Abril-Pla et al., 2023): "
-        f"{span([fit.sampler.chains for fit in fits])} chains, {span([fit.sampler.tune for fit in fits])} tuning steps and "
-        f"{span([fit.posterior.sizes['draw'] for fit in fits])} kept draws each, with seed {together(dict.fromkeys(fit.seed for fit in fits))}. "
-        f"Convergence required R-hat ≤ {MOST_R_HAT}, bulk and tail ESS ≥ {FEWEST_EFFECTIVE} and no divergences; "
-        f"{f'{together(unsound)} did not meet' if unsound else 'every fit met'} these criteria. Software: {versions}."
+        "Effects were normal between participants, and a prior on “average” is on the value at the mean of "
+        "the predictors. We sampled with NUTS (Hoffman & Gelman, 2011) through nutpie and PyMC (Abril-Pla "
+        f"et al., 2023): {span([fit.sampler.chains for fit in fits])} chains, "
+        f"{span([fit.sampler.tune for fit in fits])} tuning steps and "
+        f"{span([fit.posterior.sizes['draw'] for fit in fits])} kept draws each, with seed "
+        f"{together(dict.fromkeys(fit.seed for fit in fits))}. Convergence required R-hat ≤ {MOST_R_HAT}, "
+        f"bulk and tail ESS ≥ {FEWEST_EFFECTIVE} and no divergences; "
+        f"{f'{together(unsound)} did not meet' if unsound else 'every fit met'} these criteria. Software: "
+        f"{versions}."
     )
 
 
 def _evaluation(results: Results) -> str:
-    comparison = (
+    sentences = {
         "Models were compared by PSIS-LOO over trials (Vehtari et al., 2017) in ArviZ, with standard errors "
-        "clustered by participant. "
-    )
-    return (
-        f"{comparison * (len(results.fits) > 1)}Posterior predictive intervals come from {REPLICATES} replicates of the experiment"
-        f"{', with recorded streams replayed and, where they ended, continued from the task' * (results.trials.design.streams is not None)}. "
-        "Error bars on the data are within-participant standard errors (Loftus & Masson, 1994). Prior "
-        "sensitivity was assessed by power-scaling (Kallioinen et al., 2024). Intervals are central and hold 95%."
-    )
+        "clustered by participant.": len(results.fits) > 1,
+        f"Posterior predictive intervals come from {REPLICATES} replicates of the experiment.": True,
+        "Recorded streams were replayed and, where they ended, continued from the task.": (
+            results.trials.design.streams is not None
+        ),
+        "Error bars on the data are within-participant standard errors (Loftus & Masson, 1994).": True,
+        "Prior sensitivity was assessed by power-scaling (Kallioinen et al., 2024).": True,
+        "Intervals are central and hold 95%.": True,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)

@@ -64,8 +64,9 @@ def check(
 def _trials(trials: Trials) -> Iterator[str]:
     design, source, each = trials.design, trials.source, np.bincount(trials.design.participant)
     yield (
-        f"{len(trials):,} {'SIMULATED ' * source.simulated}trials of the {design.task.kind} task from {len(each):,} participant(s), "
-        f"with {each.min():,} to {each.max():,} each, in the {source.rows:,} rows of {source.name}."
+        f"{len(trials):,} {'SIMULATED ' * source.simulated}trials of the {design.task.kind} task from "
+        f"{len(each):,} participant(s), with {each.min():,} to {each.max():,} each, in the {source.rows:,} "
+        f"rows of {source.name}."
     )
     yield from (f"Excluded: {count:,} {reason}" for reason, count in source.excluded.items())
     if late := np.count_nonzero(~trials.responded):
@@ -78,11 +79,19 @@ def _cells(trials: Trials, by: list[str]) -> str:
     summariser = Summariser(split)
     summariser.statistics = [each for each in summariser.statistics if each.name in SHOWN]
     shape = len(split.conditions), len(split.ks)
-    table = pd.DataFrame({
-        "condition": np.repeat(split.conditions, shape[1]),
-        "K": np.tile(split.ks, shape[0]),
-        "trials": np.bincount(split.condition * shape[1] + split.k_index, minlength=np.prod(shape)),
-        **{SHOWN[each.name]: array[0].ravel() for each, array in zip(summariser.statistics, summariser.arrays(trials), strict=True)},
-    })  # fmt: skip
+    table = pd.DataFrame(
+        {
+            "condition": np.repeat(split.conditions, shape[1]),
+            "K": np.tile(split.ks, shape[0]),
+            "trials": np.bincount(split.condition * shape[1] + split.k_index, minlength=np.prod(shape)),
+            **{
+                SHOWN[each.name]: array[0].ravel()
+                for each, array in zip(summariser.statistics, summariser.arrays(trials), strict=True)
+            },
+        }
+    )
     table = table[table["trials"] > 0].drop(columns=[] if split.ks.any() else ["K"])
-    return f"Means over participants (times in {trials.design.time_unit}):\n{table.to_string(index=False, float_format='{:.3f}'.format)}"
+    return (
+        "Means over participants (times in "
+        f"{trials.design.time_unit}):\n{table.to_string(index=False, float_format='{:.3f}'.format)}"
+    )

@@ -117,6 +117,19 @@ def report(folder: Path, /, *, cores: Cores = None, rules: Rules = None) -> int:
     return _finish(workflows.report(folder, cores=cores, rules=rules))
 
 
+@app.command
+def replicate(
+    *,
+    out: Out,
+    decisions: Annotated[int, Parameter(help="Decisions to simulate for each K and criterion.")] = 1_000_000,
+    seed: Seed = 0,
+    cores: Cores = None,
+) -> int:
+    """Redraw the 2009 paper's model figures, and set its numbers and claims beside hickfit's."""
+    print(f"Report: {workflows.replicate(out, decisions=decisions, seed=seed, cores=cores)}")
+    return 0
+
+
 def _finish(outcome: Any) -> int:
     print(*outcome.verdicts, f"Report: {outcome.report}", sep="\n")
     return 0 if outcome.converged else 3

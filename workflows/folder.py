@@ -43,8 +43,8 @@ class Folder:
         """Raise unless each of these files is absent or is as hickfit wrote it."""
         if taken := [name for name in names if (self.path / name).exists() and not self.is_ours(name)]:
             raise InputError(
-                f"{self.path} already has {listing(taken)}, which hickfit did not write, or which has been edited "
-                "since. Move or delete that, or choose another --out."
+                f"{self.path} already has {listing(taken)}, which hickfit did not write, or which has been "
+                "edited since. Move or delete that, or choose another --out."
             )
 
     def write(self, files: Mapping[str, bytes]) -> None:

@@ -39,7 +39,8 @@ def read_angles(
         table.refuse(
             responded & (np.nanmax(error) <= 1.001 * np.pi),
             roles["error"],
-            "and all other errors are positive. Give signed errors (response minus stimulus), not absolute ones.",
+            "and all other errors are positive. Give signed errors (response minus stimulus), not absolute "
+            "ones.",
         )
     stimulus = np.nan_to_num(angles["stimulus"]) % (2 * np.pi) if "stimulus" in angles else None
     return stimulus, np.pi - (np.pi - error) % (2 * np.pi)

@@ -101,7 +101,10 @@ def _default_identity(table: TextTable) -> list[str]:
 
 def _require_responses(roles: Mapping, task: Task, options: DataOptions, columns: list[str]) -> None:
     def lacking(what: str, role: str) -> str:
-        return f'no column gives {what}. Under [data.columns], write {role} = "its name". {suggest(role, columns)}'
+        return (
+            f'no column gives {what}. Under [data.columns], write {role} = "its name". '
+            f"{suggest(role, columns)}"
+        )
 
     faults = [] if "rt" in roles else [lacking("the response time", "rt")]
     if isinstance(task, Circle):

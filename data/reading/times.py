@@ -51,7 +51,8 @@ def check_unit(table: TextTable, column: str, rt: Floats, who: np.ndarray, optio
             other = {"s": "ms", "ms": "s"}[options.rt_unit]
             likely = (seconds > 1) == (other == "ms")
             raise InputError(
-                f"{table.where(own, column)}: a median time of {median:g} {options.rt_unit} is not plausible. "
+                f"{table.where(own, column)}: a median time of {median:g} {options.rt_unit} is not "
+                "plausible. "
                 + (
                     f'If these are {other}, write rt_unit = "{other}".'
                     if likely

@@ -36,23 +36,43 @@ def _time_by_error(view: View) -> Floats:
 
 STATISTICS = (
     Statistic(
-        "mean_error", "Mean size of error", "Absolute error ({angle})",
-        lambda view: view.mean(np.abs(_errors(view))) * _unit(view.split), x=no_x,
+        "mean_error",
+        "Mean size of error",
+        "Absolute error ({angle})",
+        lambda view: view.mean(np.abs(_errors(view))) * _unit(view.split),
+        x=no_x,
     ),
-    *(replace(each, x=no_x, log_x_too=False) for each in (times.MEAN_TIME, times.QUANTILES, times.SD_TIME, times.TIMEOUTS)),
+    *(
+        replace(each, x=no_x, log_x_too=False)
+        for each in (times.MEAN_TIME, times.QUANTILES, times.SD_TIME, times.TIMEOUTS)
+    ),
     Statistic(
-        "error_distribution", "Distribution of errors", "Share of responses",
+        "error_distribution",
+        "Distribution of errors",
+        "Share of responses",
         lambda view: view.shares(_errors(view), ERROR_EDGES, view.trials.responded),
-        x_label="Error ({angle})", x=lambda split: midpoints(ERROR_EDGES) * _unit(split), pooled=True, personal=False,
+        x_label="Error ({angle})",
+        x=lambda split: midpoints(ERROR_EDGES) * _unit(split),
+        pooled=True,
+        personal=False,
     ),
     Statistic(
-        "time_by_error", "Mean time by size of error", "Mean time ({time})", _time_by_error,
-        x_label="Absolute error ({angle})", x=lambda split: midpoints(split.remember(_size_edges)) * _unit(split),
+        "time_by_error",
+        "Mean time by size of error",
+        "Mean time ({time})",
+        _time_by_error,
+        x_label="Absolute error ({angle})",
+        x=lambda split: midpoints(split.remember(_size_edges)) * _unit(split),
         pooled=True,
     ),
     Statistic(
-        "time_distribution", "Distribution of times", "Share of responses",
+        "time_distribution",
+        "Distribution of times",
+        "Share of responses",
         lambda view: view.shares(view.trials.rt, view.split.time_edges, view.trials.responded),
-        x_label="Time ({time})", x=lambda split: midpoints(split.time_edges), pooled=True, personal=False,
+        x_label="Time ({time})",
+        x=lambda split: midpoints(split.time_edges),
+        pooled=True,
+        personal=False,
     ),
-)  # fmt: skip
+)

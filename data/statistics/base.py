@@ -133,7 +133,7 @@ class View:
         )
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> Floats:
+def ratio(top: Any, bottom: Any) -> Floats:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 

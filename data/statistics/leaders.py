@@ -42,7 +42,7 @@ def _by_lag(view: View) -> Floats:
     seen, same = _display(view)[0], np.zeros(len(view.trials), int)
     shares = [
         view.mean(_tallest_chosen(view, back), view.trials.responded & (seen > back), same, 1)
-        for back in LOOKING_BACK
+        for back in LOOKING_BACK.tolist()
     ]
     return np.concatenate(shares, axis=-1)
 
@@ -87,21 +87,41 @@ def _chosen_known(split: Split) -> bool:
 
 STATISTICS = (
     Statistic(
-        "tallest_chosen", "Choices of the tallest, at the response", "Share of choices",
-        lambda view: view.mean(_tallest_chosen(view, 0)), applies=_chosen_known,
+        "tallest_chosen",
+        "Choices of the tallest, at the response",
+        "Share of choices",
+        lambda view: view.mean(_tallest_chosen(view, 0)),
+        applies=_chosen_known,
     ),
     Statistic(
-        "tallest_by_lag", "Choices of the tallest, some steps earlier", "Share of choices", _by_lag,
-        x_label="Steps before the response", x=lambda split: LOOKING_BACK, applies=_chosen_known,
+        "tallest_by_lag",
+        "Choices of the tallest, some steps earlier",
+        "Share of choices",
+        _by_lag,
+        x_label="Steps before the response",
+        x=lambda split: LOOKING_BACK,
+        applies=_chosen_known,
     ),
-    Statistic("lead_at_response", "Lead at the response", "Tallest minus next", _lead_at_response, applies=_recorded),
     Statistic(
-        "lead_at_decision", "Expected lead at the decision", "Tallest minus next",
-        lambda view: view.mean(view.trials.latent.get("lead", np.full(len(view.trials), np.nan))), latent=True,
+        "lead_at_response", "Lead at the response", "Tallest minus next", _lead_at_response, applies=_recorded
     ),
     Statistic(
-        "hazard", "Hazard of responding, by step and lead", "Chance on a step", _hazard,
-        x_label="Step", x=lambda split: midpoints(split.remember(_step_edges)), series=LEAD_BANDS,
-        pooled=True, personal=False, applies=_recorded,
+        "lead_at_decision",
+        "Expected lead at the decision",
+        "Tallest minus next",
+        lambda view: view.mean(view.trials.latent.get("lead", np.full(len(view.trials), np.nan))),
+        latent=True,
     ),
-)  # fmt: skip
+    Statistic(
+        "hazard",
+        "Hazard of responding, by step and lead",
+        "Chance on a step",
+        _hazard,
+        x_label="Step",
+        x=lambda split: midpoints(split.remember(_step_edges)),
+        series=LEAD_BANDS,
+        pooled=True,
+        personal=False,
+        applies=_recorded,
+    ),
+)

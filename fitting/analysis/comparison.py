@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-import arviz_stats
 import numpy as np
 import pandas as pd
+from arviz_stats.loo.compare import compare as compare_elpd
 from arviz_stats.utils import ELPDDataLOO
 
 from ...data import InputError
@@ -62,18 +62,30 @@ def compare(fits: Fits) -> pd.DataFrame:
             elpd - results[best]["elpd"].to_numpy(),
             ~unsure & ~(results[best]["pareto_k"].to_numpy() > HIGH_K),
         )
-        rows.append({
-            "model": name, "elpd": elpd.sum(), "se": standard_error(elpd, who),
-            "elpd_diff": gap.sum(), "dse": standard_error(gap, who), "weight": weights[name],
-            "p_loo": float(result["p"].sum()), "se_trials": standard_error(elpd), "dse_trials": standard_error(gap),
-            "high_k": int(unsure.sum()), "max_k": float(result["pareto_k"].max()), "elpd_diff_low_k": gap[sure].sum(),
-        })  # fmt: skip
+        rows.append(
+            {
+                "model": name,
+                "elpd": elpd.sum(),
+                "se": standard_error(elpd, who),
+                "elpd_diff": gap.sum(),
+                "dse": standard_error(gap, who),
+                "weight": weights[name],
+                "p_loo": float(result["p"].sum()),
+                "se_trials": standard_error(elpd),
+                "dse_trials": standard_error(gap),
+                "high_k": int(unsure.sum()),
+                "max_k": float(result["pareto_k"].max()),
+                "elpd_diff_low_k": gap[sure].sum(),
+            }
+        )
         if "new_elpd" in result and "new_elpd" in results[best]:
             gap = (result["new_elpd"] - results[best]["new_elpd"]).to_numpy()
             rows[-1] |= {
-                "new_elpd": float(result["new_elpd"].sum()), "new_elpd_diff": gap.sum(),
-                "new_dse": float(np.sqrt(len(gap)) * gap.std(ddof=1)), "new_high_k": int((result["new_pareto_k"] > HIGH_K).sum()),
-            }  # fmt: skip
+                "new_elpd": float(result["new_elpd"].sum()),
+                "new_elpd_diff": gap.sum(),
+                "new_dse": float(np.sqrt(len(gap)) * gap.std(ddof=1)),
+                "new_high_k": int((result["new_pareto_k"] > HIGH_K).sum()),
+            }
         rows[-1] |= {"converged": named[name].converged, "scores": named[name].scores}
     return pd.DataFrame(rows)
 
@@ -95,11 +107,18 @@ def _stacking_weights(named: Mapping[str, Fit]) -> Mapping[str, float]:
     for name, fit in named.items():
         result = assess(fit)
         packed[name] = ELPDDataLOO(
-            elpd=float(result["elpd"].sum()), se=standard_error(result["elpd"].to_numpy()), p=float(result["p"].sum()),
-            n_samples=result.sizes["sample"], n_data_points=result.sizes["trial"], scale="log", warning=False,
-            good_k=HIGH_K, elpd_i=result["elpd"], pareto_k=result["pareto_k"],
-        )  # fmt: skip
-    return arviz_stats.compare(packed, round_to="none")["weight"].to_dict()
+            elpd=float(result["elpd"].sum()),
+            se=standard_error(result["elpd"].to_numpy()),
+            p=float(result["p"].sum()),
+            n_samples=result.sizes["sample"],
+            n_data_points=result.sizes["trial"],
+            scale="log",
+            warning=False,
+            good_k=HIGH_K,
+            elpd_i=result["elpd"],
+            pareto_k=result["pareto_k"],
+        )
+    return compare_elpd(packed, round_to="none")["weight"].to_dict()
 
 
 def compare_participants(fits: Fits) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -123,11 +142,15 @@ def compare_participants(fits: Fits) -> tuple[pd.DataFrame, pd.DataFrame]:
         "elpd": elpd.ravel(), "elpd_diff": (elpd - elpd.max(axis=1, keepdims=True)).ravel(),
         "probability": membership.ravel(), "converged": [fit.converged for fit in named.values()] * len(elpd),
     })  # fmt: skip
-    population = pd.DataFrame({
-        "model": list(named), "best_for": np.bincount(elpd.argmax(axis=1), minlength=len(named)), **summarise(shares),
-        "p_commonest": np.bincount(shares.argmax(axis=1), minlength=len(named)) / len(shares),
-        "converged": [fit.converged for fit in named.values()],
-    })  # fmt: skip
+    population = pd.DataFrame(
+        {
+            "model": list(named),
+            "best_for": np.bincount(elpd.argmax(axis=1), minlength=len(named)),
+            **summarise(shares),
+            "p_commonest": np.bincount(shares.argmax(axis=1), minlength=len(named)) / len(shares),
+            "converged": [fit.converged for fit in named.values()],
+        }
+    )
     return people, population
 
 

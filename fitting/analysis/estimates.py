@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from scipy import sparse
 
 from ...data.arrays import Floats, Ints, distinct_rows
 from ...data.columns import find_column
 from ...models.base import Curve, Derived
 from ..contrasts import Contrast
+from ..convergence import array_stats
 from ..fits import Fit
 
 INTERVAL = (0.025, 0.975)
@@ -72,7 +72,9 @@ def participant_table(fit: Fit) -> pd.DataFrame:
 
 
 def condition_table(fit: Fit) -> pd.DataFrame:
-    """The median participant's parameters in natural units: the group's mean on the link scale, transformed."""
+    """The median participant's parameters in natural units: the group's mean on the link scale,
+    transformed.
+    """
     frames = []
     for name, unit, needs, compute in _quantities(fit):
         rows = Rows(fit, needs, personal=False)
@@ -83,7 +85,9 @@ def condition_table(fit: Fit) -> pd.DataFrame:
 
 
 def contrast_table(fit: Fit, contrasts: Mapping[str, Contrast]) -> pd.DataFrame:
-    """Differences for the median participant, in natural units, averaged over the design's other predictors."""
+    """Differences for the median participant, in natural units, averaged over the design's other
+    predictors.
+    """
     structure, table, rows = fit.structure, fit.trials.design.table, []
     for name, contrast in contrasts.items():
         if contrast.applies_to(structure.regressions, table):
@@ -120,7 +124,9 @@ def contrast_table(fit: Fit, contrasts: Mapping[str, Contrast]) -> pd.DataFrame:
 
 
 def main_contrasts(fit: Fit) -> dict[str, Contrast]:
-    """For each predictor in a formula: every level against the first, or its highest value against its lowest."""
+    """For each predictor in a formula: every level against the first, or its highest value against its
+    lowest.
+    """
     table, contrasts = fit.trials.design.table, {}
     for parameter, regression in fit.structure.regressions.items():
         for name in regression.predictors:

@@ -53,7 +53,8 @@ def draw_prior(structure: Structure, rng: np.random.Generator, count: int) -> Dr
             .T
         )
 
-    partial = rng.beta(*[structure.partial_shapes] * 2, (count, len(structure.partial_shapes)))
+    shapes = structure.partial_shapes
+    partial = rng.beta(shapes, shapes, (count, len(shapes)))
     z = rng.standard_normal((count, structure.size - structure.coefficients))
     parts = (
         drawn(structure.coefficient_priors),
@@ -84,7 +85,8 @@ def predictive_checks(
 ) -> pd.DataFrame:
     """The rows of `describe`, each with its posterior predictive mean, SD and central 95% interval.
 
-    `by` defaults to the predictors in the model's formulas. `outside` marks an observed value beyond its interval.
+    `by` defaults to the predictors in the model's formulas. `outside` marks an observed value beyond its
+    interval.
 
     Example: `predictive_checks(fit).query("participant == '' and outside")`.
     """
@@ -122,7 +124,9 @@ def predictive_checks(
 
 
 def _intervals(replicates: Floats) -> dict[str, Floats]:
-    """Over the replicates in which a statistic is defined. The interval's ends round outwards to a replicate."""
+    """Over the replicates in which a statistic is defined. The interval's ends round outwards to a
+    replicate.
+    """
     count = np.sum(~np.isnan(replicates), axis=0)
     count = np.where(count >= len(replicates) / 4, count, 0)
     mean, ordered = ratio(np.nansum(replicates, axis=0, dtype=float), count), np.sort(replicates, axis=0)

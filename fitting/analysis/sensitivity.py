@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from ...data.arrays import Floats
+from ..convergence import array_stats
 from ..fits import Fit
 from ..hierarchy.priors import Prior
 from ..hierarchy.regression import AVERAGE, sd_name
@@ -47,7 +47,9 @@ def marginals(fit: Fit, draws: Draws) -> list[Marginal]:
 
 
 def prior_sensitivity(fit: Fit) -> pd.DataFrame:
-    """How far each marginal posterior moves when the priors, or the likelihood, are raised to a power near 1."""
+    """How far each marginal posterior moves when the priors, or the likelihood, are raised to a power
+    near 1.
+    """
     log_likelihood = assess(fit)["log_likelihood"].to_numpy()
     found = marginals(fit, fit.draws.thin(len(log_likelihood)))
     log_prior = sum(each.prior.distribution().logpdf(each.draws) for each in found)

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
 from ...data.arrays import Floats
 from ...models.likelihood import Likelihood
+from ..convergence import array_stats
 from ..fits import Fit
 from ..hierarchy.structure import Draws
 from ..resources import derive_seed, working

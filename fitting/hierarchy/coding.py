@@ -96,14 +96,15 @@ def _refuse_mistyped(text: str, levels: list[str]) -> None:
     folded = pd.Series(levels).str.casefold()
     if (twins := folded.duplicated(keep=False).to_numpy()).any():
         raise InputError(
-            f"{text} has levels that differ only in case ({listing(np.array(levels)[twins])}). Use one spelling."
+            f"{text} has levels that differ only in case ({listing(np.array(levels)[twins])}). Use one "
+            "spelling."
         )
     numbers = pd.Series(levels).str.fullmatch(r"[-+]?[\d.,]+").to_numpy(bool)
     if numbers.sum() > 2:
         odd = "holds text among its numbers" if not numbers.all() else "has numbers that could be codes"
         raise InputError(
-            f"{text} {odd} ({listing(np.array(levels)[~numbers | numbers.all()], 3)}). Write C({text}) if it is a factor. "
-            "Otherwise correct the cells, or give the decimal mark under [data]."
+            f"{text} {odd} ({listing(np.array(levels)[~numbers | numbers.all()], 3)}). Write C({text}) if "
+            "it is a factor. Otherwise correct the cells, or give the decimal mark under [data]."
         )
 
 
@@ -129,7 +130,9 @@ class _Freeze(ast.NodeTransformer):
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A design matrix. `scale` is each column's typical step; `level` marks those that act as an intercept."""
+    """A design matrix. `scale` is each column's typical step; `level` marks those that act as an
+    intercept.
+    """
 
     names: list[str]
     matrix: Floats

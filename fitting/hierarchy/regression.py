@@ -115,7 +115,9 @@ def pinned(model: Model, trials: Trials) -> Model:
 
 
 class _Chosen:
-    """The user's priors for one parameter. It notes the keys asked for, to refuse those that match nothing."""
+    """The user's priors for one parameter. It notes the keys asked for, to refuse those that match
+    nothing.
+    """
 
     def __init__(self, priors: Mapping[str, str]) -> None:
         self.priors = {key.replace(" ", ""): (key, text) for key, text in priors.items()}
@@ -208,8 +210,8 @@ def _effects(
     varies = (columns.matrix != columns.matrix[first][level]).any(axis=0)
     if "Intercept" in columns.names and (between := np.array(columns.names)[~varies & ~columns.level]).size:
         raise InputError(
-            f"{between[0]} is the same on all of each {group}'s trials, so its effect cannot vary by {group}. "
-            "Take it out of the brackets."
+            f"{between[0]} is the same on all of each {group}'s trials, so its effect cannot vary by "
+            f"{group}. Take it out of the brackets."
         )
     block: list[int] = []
     for part, own in zip(parts, coded, strict=True):
@@ -227,5 +229,5 @@ def _effects(
         for name, scale, is_level in zip(columns.names, columns.scale, columns.level, strict=True)
     ]
     correlation = chosen.get("correlation", Prior("lkj", (2.0,)), f"cor({group})", "cor")
-    levels = [":".join(own[row] for own in labels) for row in first]
+    levels = [":".join(str(own[row]) for own in labels) for row in first]
     return [Effects(group, levels, level, columns, block, sd_priors, correlation)]

@@ -59,7 +59,8 @@ class Group:
         return [(row, column) for row in range(self.width) for column in range(self.block[row], row)]
 
 
-class Named(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Named:
     """A variable of the posterior: `index` into one of the flat arrays of `Draws`, with its labels."""
 
     parameter: str
@@ -115,7 +116,9 @@ class Structure:
 
     @cached_property
     def matrix(self) -> Any:
-        """Row cell · P + p gives parameter p of a cell on its link scale. Rows of fixed parameters are empty."""
+        """Row cell · P + p gives parameter p of a cell on its link scale. Rows of fixed parameters
+        are empty.
+        """
         example, order = self.cells.example, {each.name: at for at, each in enumerate(self.parameters)}
         blocks = []
         for name, regression in self.regressions.items():

@@ -6,9 +6,9 @@ covariance and exp(−½ uᵀHu + aᵀu) a Gaussian stand-in for the level's lik
 
     R Rᵀ = I + LᵀHL,    v = R⁻ᵀ(R⁻¹Lᵀa + z),    u = L v,
 
-and the log prior, Jacobian included, is −½|v|² − log det R. The stand-in (the *guide*) affects speed only: any
-H and a give the same posterior, and H = 0, a = 0 is the usual non-centred form. Here a = pull − cross · w,
-where w is the part of the latent vector that comes before the group. Eight levels are handled at once.
+and the log prior, Jacobian included, is −½|v|² − log det R. The stand-in (the *guide*) affects speed only:
+any H and a give the same posterior, and H = 0, a = 0 is the usual non-centred form. Here a = pull − cross ·
+w, where w is the part of the latent vector that comes before the group. Eight levels are handled at once.
 """
 
 import math

@@ -41,8 +41,8 @@ def run_chains(
 ) -> tuple[Floats, dict[str, np.ndarray]]:
     """Points shaped (chains, draws, size), and the sampler's statistics under ArviZ's names.
 
-    The sampler moves in the `frame`, which undoes the correlations among the group-level parameters. Each chain
-    is a run of its own, with its own seed and start, so the draws do not depend on `cores`.
+    The sampler moves in the `frame`, which undoes the correlations among the group-level parameters. Each
+    chain is a run of its own, with its own seed and start, so the draws do not depend on `cores`.
     """
     (centre, root), stop, done = frame, Event(), [0] * len(starts)
     shared, length = len(centre), settings.tune + settings.draws
@@ -68,9 +68,14 @@ def run_chains(
             return start + 1e-3 * np.random.default_rng(attempt).standard_normal(len(start))
 
         model = from_pyfunc(
-            len(start), lambda: log_density, lambda *seeds: record, [np.dtype(float)], [start.shape], ["position"],
+            len(start),
+            lambda: log_density,
+            lambda *seeds: record,
+            [np.dtype(float)],
+            [start.shape],
+            ["position"],
             make_initial_point_fn=begin,
-        )  # fmt: skip
+        )
         sampler = nutpie.sample(
             model, chains=1, cores=1, tune=settings.tune, draws=settings.draws, seed=seed, blocking=False,
             target_accept=settings.target_accept, maxdepth=8, progress_bar=False, save_warmup=False,

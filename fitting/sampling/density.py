@@ -1,7 +1,7 @@
 """The PyMC model, and its compiled log density.
 
-Every number enters as data, sizes included. One compiled graph therefore serves every formula, design and data
-set that shares a kernel, and PyTensor keeps it on disk.
+Every number enters as data, sizes included. One compiled graph therefore serves every formula, design and
+data set that shares a kernel, and PyTensor keeps it on disk.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import NUMBA, Mode
-from pytensor.graph import graph_replace
+from pytensor.compile.sharedvalue import shared as share
+from pytensor.gradient import grad
+from pytensor.graph.replace import graph_replace
 
 from ...data.arrays import Floats
 from ...models.likelihood import Likelihood
@@ -44,11 +45,11 @@ def compile_density(guide: Guide, likelihood: Likelihood) -> Density:
     key = likelihood.kernel, *((name, array.dtype, array.ndim) for name, array in data.items())
     if key not in _compiled:
         model, _, places = _build(data, guide, likelihood)
-        point = pt.dvector("point")
+        point: Any = pt.dvector("point")
         parts = {model.rvs_to_values[variable]: point[place] for variable, place in places.items()}
         density = graph_replace(model.logp(), parts)
         mode = Mode(ThreadedLinker(), NUMBA.provided_optimizer)
-        function = pm.compile([point], [density, pt.grad(density, point)], mode=mode)
+        function = pm.compile([point], [density, grad(density, point)], mode=mode)
         _compiled[key] = function.vm.jit_fn, [variable.name for variable in function.maker.fgraph.inputs[1:]]
         for variable in model.data_vars:  # the graph is kept, so let go of this fit's tables
             variable.set_value(
@@ -91,7 +92,7 @@ def _build(
     data: dict[str, np.ndarray], guide: Guide, likelihood: Likelihood
 ) -> tuple[pm.Model, Draws, dict[Any, Any]]:
     with pm.Model(check_bounds=False) as model:
-        shared = {name: pytensor.shared(array, name, borrow=True) for name, array in data.items()}
+        shared: dict[str, Any] = {name: share(array, name, borrow=True) for name, array in data.items()}
         for variable in shared.values():  # as pm.Data does, but without widening the tables to 64 bits
             model.register_data_var(variable)
         places = {}
@@ -103,23 +104,23 @@ def _build(
                     arguments = {argument: shared[f"{stem}_{argument}"] for argument in family.arguments}
                     parts.append(getattr(pm, family.pymc)(stem, **arguments))
                     places[parts[-1]] = shared[f"{stem}_place"]
-            return parts[0] if len(parts) == 1 else pt.concatenate(parts)[shared[f"{role}_order"]]
+            return parts[0] if len(parts) == 1 else pt.take(pt.concatenate(parts), shared[f"{role}_order"])
 
         coefficients, sd = vector("coefficient"), vector("sd")
         partial = pm.Beta("partial", shared["partial_shape"], shared["partial_shape"])
         z = pm.Normal("z", shape=shared["z_place"].shape)
         places |= {partial: shared["partial_place"], z: shared["z_place"]}
-        hierarchy = KernelOp(transport.forward, (2, 0, 1, 1), _hierarchy_slopes)
+        hierarchy: Any = KernelOp(transport.forward, (2, 0, 1, 1), _hierarchy_slopes)
         values, correction, latent, correlation = hierarchy(
             coefficients, sd, partial, z, *(shared[f"hierarchy_{name}"] for name in guide.arrays)
-        )  # pyright: ignore[reportGeneralTypeIssues]
-        score = KernelOp(
+        )
+        score: Any = KernelOp(
             likelihood.kernel, (0, 2, 1), lambda inputs, outputs, slopes: [slopes[0] * outputs[1]]
         )
         pm.Potential("effects", correction)
         pm.Potential(
             "trials", score(values, *(shared[f"likelihood_{name}"] for name in likelihood.arrays))[0]
-        )  # pyright: ignore[reportIndexIssue]
+        )
     return model, Draws(latent, sd, correlation), places
 
 

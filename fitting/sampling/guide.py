@@ -60,7 +60,7 @@ class Guide:
             )
             posterior = blocks + np.linalg.inv(covariance)
             effects = self.latent[group.start : group.end].reshape(len(blocks), -1, 1)
-            precisions.insert(0, blocks.ravel())
+            precisions.insert(0, np.ravel(blocks))
             pulls.insert(0, (posterior @ effects).ravel() + cross @ self.latent[: group.start])
             crosses.insert(
                 0, sparse.csr_array((cross.data, cross.indices, cross.indptr), (cross.shape[0], size))

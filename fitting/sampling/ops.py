@@ -48,7 +48,7 @@ class KernelOp(Op):
 
     def perform(self, node: Apply, inputs: Sequence[Any], output_storage: list[list[Any]]) -> None:
         results = self.kernel(
-            *(np.require(each, requirements="CW") if each.ndim else each.item() for each in inputs)
+            *(np.require(each, requirements=["C", "W"]) if each.ndim else each.item() for each in inputs)
         )
         for storage, result in zip(output_storage, results, strict=True):
             storage[0] = np.asarray(result)
@@ -91,7 +91,10 @@ def _call_by_name(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable, s
     ]
     passed[named:] = [f"({', '.join(passed[named:])},)"] if rest else []
     returned = [f"results[{at}]" if ndim else f"np.array(results[{at}])" for at, ndim in enumerate(op.ndims)]
-    source = f"def call({', '.join(names)}):\n    results = kernel(({', '.join(passed)},))\n    return {', '.join(returned)}"
+    source = (
+        f"def call({', '.join(names)}):\n    results = kernel(({', '.join(passed)},))\n    return "
+        f"{', '.join(returned)}"
+    )
     scope = {"np": np, "kernel": _external(symbol, compiled.signature.return_type)}
     return numba_njit(compile_numba_function_src(source, "call", scope)), symbol
 

@@ -1,8 +1,8 @@
 """What the circular models share: reports as Fourier series, and starts off the centre.
 
-A start off the centre lies on a ring, a fraction tanh √(start_bias² + start_spread²) of the way to the bound. Its
-direction is von Mises around the favoured angle, with the concentration 4 · start_bias / √(…): even where there
-is only spread, and within about 30° of it, on a full circle, where there is only bias.
+A start off the centre lies on a ring, a fraction tanh √(start_bias² + start_spread²) of the way to the bound.
+Its direction is von Mises around the favoured angle, with the concentration 4 · start_bias / √(…): even where
+there is only spread, and within about 30° of it, on a full circle, where there is only bias.
 """
 
 import math
@@ -151,7 +151,8 @@ class Circular(Walk):
             )
         if self.is_set("quality_spread") and (self.is_set("start_bias") or self.is_set("start_spread")):
             raise InputError(
-                "quality_spread cannot be fitted together with start_bias or start_spread. Compare them as rival models."
+                "quality_spread cannot be fitted together with start_bias or start_spread. Compare them as "
+                "rival models."
             )
 
     def scores(self, trials: Trials) -> tuple[str, Floats]:

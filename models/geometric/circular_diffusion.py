@@ -4,8 +4,9 @@ With unit diffusion, radius a and drift μ, Girsanov's theorem gives the density
 
     f(t, θ) = g(t / a²) / (2π a²) · exp(a μ cos θ − μ² t / 2),
 
-where g is the density of the driftless exit time from the unit disc. If the drift vector varies across trials as
-a round normal with SD η, the exponential becomes exp((η² a² + 2 a μ cos θ − μ² t) / 2v) / v, with v = 1 + η² t.
+where g is the density of the driftless exit time from the unit disc. If the drift vector varies across trials
+as a round normal with SD η, the exponential becomes exp((η² a² + 2 a μ cos θ − μ² t) / 2v) / v, with v = 1 +
+η² t.
 """
 
 import math
@@ -54,7 +55,8 @@ _HALF_TURN = np.cos((np.arange(64) + 0.5) * np.pi / 64) - 1
 
 
 class CircularDiffusion(Circular):
-    """The report is where the process first meets the circle. It has no `rate`, which could not be identified.
+    """The report is where the process first meets the circle. It has no `rate`, which could not be
+    identified.
 
     A `circular-walk` of radius R, concentration κ and rate λ approaches this model with threshold R / √(λ/2)
     and quality κ · √(λ/2).
@@ -63,8 +65,9 @@ class CircularDiffusion(Circular):
     kind = "circular-diffusion"
     description = "drifts and diffuses in a disc until it meets the edge, and reports where"
     equations = (
-        "Evidence is a two-dimensional Brownian motion of unit diffusion, with a drift of length quality towards "
-        "the stimulus (Smith, 2016). The report is the angle at which it first meets the circle of radius threshold.",
+        "Evidence is a two-dimensional Brownian motion of unit diffusion, with a drift of length quality "
+        "towards the stimulus (Smith, 2016). The report is the angle at which it first meets the circle of "
+        "radius threshold.",
     )
     declared = (
         Parameter(
@@ -162,7 +165,7 @@ def _exit_series() -> Floats:
     fitted = Chebyshev.fit(
         2 * np.append(y, 0) - 1, np.append(smooth, -2 * math.log(KNEE)), 13, domain=[-1, 1]
     )
-    return fitted.convert(kind=Polynomial).coef
+    return np.asarray(fitted.convert(kind=Polynomial).coef)
 
 
 @cache
@@ -180,8 +183,8 @@ def _run(
 ) -> tuple[Floats, Floats]:
     """A walk on spheres, which has no time step to bias it.
 
-    From any point, the exit from a small disc around it has a von Mises angle and an independent time, drawn by
-    thinning the driftless time. From the centre, a weak drift needs only one disc.
+    From any point, the exit from a small disc around it has a von Mises angle and an independent time, drawn
+    by thinning the driftless time. From the centre, a weak drift needs only one disc.
     """
     times, errors = np.zeros(len(keys)), np.zeros(len(keys))
     for trial, key in enumerate(keys):

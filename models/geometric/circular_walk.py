@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Design, InputError, Trials
+from ...data import Design
 from ...data.arrays import Floats, Ints
 from ...data.trials import UNKNOWN
 from ..base import Decisions, Derived
@@ -42,11 +42,13 @@ from .walk import (
     START_SPREAD,
     STEP_RATE,
     THRESHOLD,
+    THRESHOLD_SPREAD,
+    VARYING_THRESHOLD,
     WALK_LAG,
     Context,
 )
 
-THRESHOLD_SPREAD, QUALITY_SPREAD = START_SPREAD + 1, START_SPREAD + 2
+QUALITY_SPREAD = THRESHOLD_SPREAD + 1
 RINGS, OVERSHOOTS, SPREAD_NODES, RADII = 128, 16, 24, 6
 LONGEST = 10_000_000
 TINY = 1e-280
@@ -59,9 +61,9 @@ class CircularWalk(Circular):
     The paper expects larger errors to be slower with no variability across trials. They are not: that takes
     `quality_spread`.
 
-    With a fixed radius the likelihood jumps at 1 and is lumpy near 2 and 3, where one more step is needed, and
-    real data press into that range. So in a fit the radius varies from trial to trial, by a triangular amount of
-    at most `threshold_spread`: one step, unless another number is given.
+    With a fixed radius the likelihood jumps at 1 and is lumpy near 2 and 3, where one more step is needed,
+    and real data press into that range. So in a fit the radius varies from trial to trial, by a triangular
+    amount of at most `threshold_spread`: one step, unless another number is given.
     """
 
     kind = "circular-walk"
@@ -70,9 +72,9 @@ class CircularWalk(Circular):
         "takes unit steps around the stimulus's direction until it leaves a circle, and reports where"
     )
     equations = (
-        "Unit steps arrive at exponential intervals, at the rate λ. Their directions are von Mises around the "
-        "stimulus, with the concentration κ = quality. The report is the angle of the first position at least "
-        "threshold from the centre, give or take a triangular amount of at most threshold_spread.",
+        "Unit steps arrive at exponential intervals, at the rate λ. Their directions are von Mises around "
+        "the stimulus, with the concentration κ = quality. The report is the angle of the first position "
+        "at least threshold from the centre, give or take a triangular amount of at most threshold_spread.",
     )
     declared = (
         Parameter(
@@ -94,16 +96,7 @@ class CircularWalk(Circular):
         LAG_SPREAD,
         LAPSE,
         *START,
-        Parameter(
-            "threshold_spread",
-            "most that the radius varies from trial to trial",
-            "steps",
-            "log",
-            1.0,
-            typical=1.0,
-            unset=0.0,
-            zero_allowed=True,
-        ),
+        VARYING_THRESHOLD,
         Parameter(
             "quality_spread",
             "SD across trials of each coordinate of the vector κ",
@@ -116,11 +109,6 @@ class CircularWalk(Circular):
             zero_allowed=True,
         ),
     )
-
-    def check(self, trials: Trials) -> None:
-        super().check(trials)
-        if isinstance(self.settings.get("threshold_spread"), str):
-            raise InputError("threshold_spread cannot be estimated. Give it a number.")
 
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
         steps, error = _run(np.ascontiguousarray(values), cell, keys, self.bearings(design))

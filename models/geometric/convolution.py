@@ -4,9 +4,9 @@ A model gives each cell some rows G[m](t), at times evenly spaced in log t, and 
 
     log f(t, response) = Σ over m of weight[m] · G[m](t).
 
-For a choice that is one row; on a circle, a few terms of a Fourier series. The lag is then integrated out by the
-trapezoid rule, which converges exponentially for such smooth integrands. Its nodes are evenly spaced in t, but
-crowd towards t = 0, where a density may start abruptly.
+For a choice that is one row; on a circle, a few terms of a Fourier series. The lag is then integrated out by
+the trapezoid rule, which converges exponentially for such smooth integrands. Its nodes are evenly spaced in
+t, but crowd towards t = 0, where a density may start abruptly.
 
 The rows are cheap beside the sum over trials, so their slopes come from nudging each free parameter in turn.
 """
@@ -136,9 +136,10 @@ def _interpolation(time: float, count: int) -> tuple[int, tuple[float, ...], tup
 
 @kernel
 def convolve(
-    values: Floats, rows: Floats, penalties: Floats, free: Ints, times: Floats, log_widths: Floats, cell_slots: Ints,
-    cell_nodes: Ints, starts: Ints, latest: Floats, exact: Ints, weight: Floats, guess: Floats, unbounded: Floats,
-    first_row: Ints, counts: Ints, weights: Floats, log_factor: Floats, shortest: Floats, longest: Floats,
+    values: Floats, rows: Floats, penalties: Floats, free: Ints, times: Floats, log_widths: Floats,
+    cell_slots: Ints, cell_nodes: Ints, starts: Ints, latest: Floats, exact: Ints, weight: Floats,
+    guess: Floats, unbounded: Floats, first_row: Ints, counts: Ints, weights: Floats, log_factor: Floats,
+    shortest: Floats, longest: Floats,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     """`rows` and `penalties` are for the values that `nudged` gives."""
     (_, height, coarse), nodes, zero = rows.shape, len(times), spread(0.0)

@@ -17,13 +17,17 @@ from .convolution import Terms
 from .walk import Context, Walk
 
 CHOICE_QUALITY = Parameter(
-    "quality", "how strongly steps favour the target", "log odds against one distractor", "log", PER_PARTICIPANT,
+    "quality",
+    "how strongly steps favour the target",
+    "log odds against one distractor",
+    "log",
+    PER_PARTICIPANT,
     typical=1.0,
-)  # fmt: skip
+)
 COUNTING = (
     "Steps arrive at exponential intervals, at the rate λ. Each counts for one alternative: the target is "
-    "exp(quality) times as likely as any distractor or, where strengths are given, alternative j has a chance "
-    "proportional to its strength to the power quality."
+    "exp(quality) times as likely as any distractor or, where strengths are given, alternative j has a "
+    "chance proportional to its strength to the power quality."
 )
 
 
@@ -89,7 +93,8 @@ class Counters(Walk):
         values = np.where(positions < design.k[:, None], np.column_stack(columns[: len(positions)]), 1)
         if not (valid := (values > 0) & np.isfinite(values)).all():
             raise InputError(
-                f"the strength '{names[np.argmin(valid.all(axis=0))]}' must be a number above 0 on every trial that offers it."
+                f"the strength '{names[np.argmin(valid.all(axis=0))]}' must be a number above 0 on every "
+                "trial that offers it."
             )
         return np.log(values)
 

@@ -90,8 +90,8 @@ def solve_lattice(
 ) -> FirstPassage:
     """Solve the absorbing Markov chain in which each step goes towards alternative j with `chances[j]`.
 
-    `start` counts the steps towards each alternative that were taken beforehand. Bounds reached together share
-    the choice. The result is exact but for the last 1e-13 of probability.
+    `start` counts the steps towards each alternative that were taken beforehand. Bounds reached together
+    share the choice. The result is exact but for the last 1e-13 of probability.
 
     Example, the paper's Figure 2: `solve_lattice(Geometry.simplex(3), 4, [0.5, 0.3, 0.2]).choices`.
     """

@@ -13,7 +13,7 @@ from ..kernels.compiling import inlined, kernel
 from ..kernels.lanes import WIDTH, load, minimum, spread, store, total
 from ..kernels.random import uniform
 from ..kernels.special import exp
-from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD
+from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, THRESHOLD_SPREAD
 
 LONGEST = 10_000_000
 
@@ -47,7 +47,9 @@ def _step(cumulative: Floats, row: int, count: int, chance: float) -> int:
 
 @kernel
 def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favoured: Ints) -> Ints:
-    """Rows of steps, choices and whole thresholds. A walk that starts beyond a bound stops on its first step."""
+    """Rows of steps, choices and whole thresholds. A walk that starts beyond a bound stops on its
+    first step.
+    """
     result, room, cumulative = (
         np.zeros((3, len(keys)), np.int64),
         np.zeros(k.max(), np.int64),
@@ -55,7 +57,8 @@ def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favou
     )
     for trial, key in enumerate(keys):
         row, count, counts, weights = cell[trial], k[trial], room[: k[trial]], 0.0
-        level = result[2, trial] = max(_whole(values[row, THRESHOLD], uniform(key, -1)), 1)
+        varied = values[row, THRESHOLD_SPREAD] * (uniform(key, -40) - uniform(key, -41))
+        level = result[2, trial] = max(_whole(values[row, THRESHOLD] + varied, uniform(key, -1)), 1)
         quality, bound = values[row, QUALITY] * values[row, THRESHOLD] / level, level * (count - 1)
         for position in range(count):
             weights += math.exp(quality * strength[trial, position]) if strength[trial, position] else 1.0
@@ -83,7 +86,8 @@ def first_passages(
     """P(step, kind of choice) for a whole threshold, shaped (steps, kinds, qualities).
 
     Walks are drawn at each quality in turn, and each counts at every quality by its likelihood ratio to the
-    mixture (multiple importance sampling). The result is thus smooth in quality. `qualities` fills whole lanes.
+    mixture (multiple importance sampling). The result is thus smooth in quality. `qualities` fills whole
+    lanes.
     """
     count, nodes, kinds = len(strength), len(qualities), kind.max() + 1
     cumulative, log_totals = np.empty((nodes, count)), np.empty(nodes)

@@ -30,7 +30,8 @@ class Race(Counters):
     description = "counts steps for each alternative, and chooses the first to reach a threshold"
     equations = (
         COUNTING,
-        "Alternative j finishes after a Gamma(threshold, λ · p_j) time, where p_j is its chance of a step, and the first to finish is chosen.",
+        "Alternative j finishes after a Gamma(threshold, λ · p_j) time, where p_j is its chance of a step, "
+        "and the first to finish is chosen.",
     )
     declared = (
         Parameter("threshold", "counts needed", "steps", "log", PER_PARTICIPANT, typical=4.0, spread=0.75),

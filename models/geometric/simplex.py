@@ -28,6 +28,8 @@ from .walk import (
     START_SPREAD,
     STEP_RATE,
     THRESHOLD,
+    THRESHOLD_SPREAD,
+    VARYING_THRESHOLD,
     WALK_LAG,
     Context,
 )
@@ -39,25 +41,26 @@ ROUGH_WALKS, FEWEST_WALKS, WALKS_A_TRIAL = 2**15, 2**20, 128
 class Simplex(Counters):
     """A step for one alternative takes 1/(K − 1) from each of the others: max-minus-average on counts.
 
-    A whole threshold b is exactly the paper's walk. For any other, each trial takes n, the whole number below or
-    above (2.3 is 2 on 70% of trials), and stretches the lattice so that n steps reach b. As for any lattice
-    that stands for a diffusion, quality then scales with the step, b/n, and the rate with its inverse square.
-    Without the stretch the two kinds of trial differ so much that real data give a mode at each whole number.
+    A whole threshold b is exactly the paper's walk. For any other, each trial rounds b up or down at random,
+    to n, and stretches the lattice so that n steps reach b. As for any lattice that stands for a diffusion,
+    quality then scales with the step, b/n, and the rate with its inverse square. In a fit, `threshold_spread`
+    also varies n, though not b. Without the stretch and the spread, real data give a mode near each whole
+    number.
 
     The favoured alternative starts `start_bias` steps ahead. Each alternative, independently, starts
     `start_spread` steps ahead on half of the trials. Both are rounded at random in the same way.
     """
 
     kind = "simplex"
-    target_accept = 0.93
     description = (
         "weighs each alternative against the others, and chooses the first whose balance reaches a threshold"
     )
     equations = (
         COUNTING,
-        "The walk stops when an alternative's count, less the mean count of the others, reaches the threshold. "
-        "A threshold b that is not whole is reached in n steps of size b/n, where n is b rounded up or down at "
-        "random; quality is multiplied by that size, and the rate divided by its square.",
+        "The walk stops when an alternative's count, less the mean count of the others, reaches the "
+        "threshold. On each trial the threshold b is n steps of size b/n, where n is b, give or take a "
+        "triangular amount of at most threshold_spread, rounded up or down at random; quality is "
+        "multiplied by that size, and the rate divided by its square.",
     )
     declared = (
         Parameter(
@@ -98,14 +101,15 @@ class Simplex(Counters):
             unset=0.0,
             zero_allowed=True,
         ),
+        VARYING_THRESHOLD,
     )
 
     def check(self, trials: Trials) -> None:
         super().check(trials)
         if (count := len(distinct_rows(self.conditions(trials.design))[0])) > MOST_SETTINGS:
             raise InputError(
-                f"the trials have {count:,} combinations of K and strengths, and simplex takes {MOST_SETTINGS} at most. "
-                "Round the strengths with `derive`, or use race."
+                f"the trials have {count:,} combinations of K and strengths, and simplex takes "
+                f"{MOST_SETTINGS} at most. Round the strengths with `derive`, or use race."
             )
 
     @property
@@ -129,7 +133,9 @@ class Simplex(Counters):
 
     def spans(self, cells: Cells) -> dict[str, Span]:
         return {
-            "threshold": whole_span((0, 8), (0, 40)),
+            "threshold": whole_span((0, 8), (0, 40))
+            if cells.is_zero(THRESHOLD_SPREAD)
+            else Span(LOG, 1.5, (0, 7), (0, 40), 0.09),
             "quality": Span(LOG, 0.5, (0, 12), (0, 100), 0.12),
             "rate": RATE_SPAN,
             "start_bias": whole_span((-2, 2), (-12, 12)),
@@ -169,13 +175,15 @@ class Simplex(Counters):
 
 
 def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], times: Floats) -> Floats:
-    """Shaped (thresholds, qualities, biases, spreads, rows, times), in the units of a lattice with one level."""
+    """Shaped (thresholds, qualities, biases, spreads, rows, times), in the units of a lattice with
+    one level.
+    """
     strength, favoured, count = setting.reshape(3, -1)
     kind = np.repeat(np.arange(len(count)), count.astype(int))
     place = int(np.argmax(favoured[kind])) if favoured.any() else -1
-    (levels, to_thresholds), (biases, to_biases), (starts, to_spreads) = (
-        _whole_numbers(nodes[column]) for column in (THRESHOLD, START_BIAS, START_SPREAD)
-    )
+    levels, to_thresholds = _whole_numbers(nodes[THRESHOLD], nodes[THRESHOLD_SPREAD][0])
+    biases, to_biases = _whole_numbers(nodes[START_BIAS])
+    starts, to_spreads = _whole_numbers(nodes[START_SPREAD])
     # The spare lanes draw at lower qualities, whose longer walks fill in the tails.
     qualities = np.append(
         nodes[QUALITY], nodes[QUALITY].min() * np.linspace(0.5, 1, -len(nodes[QUALITY]) % WIDTH)
@@ -198,7 +206,9 @@ def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], ti
     return np.log(densities[..., :rows, :] + 1e-40)
 
 
-def _whole_numbers(values: Floats) -> tuple[list[int], Floats]:
-    """The whole numbers that some values lie among, and the matrix that mixes them."""
-    levels = np.arange(math.floor(values.min() + 1e-9), math.ceil(values.max() - 1e-9) + 1)
-    return levels.tolist(), np.maximum(1 - np.abs(values[:, None] - levels), 0)
+def _whole_numbers(values: Floats, reach: float = 0) -> tuple[list[int], Floats]:
+    """The whole numbers that values come to, after a triangular amount and rounding, and their shares."""
+    levels = np.arange(math.floor(values.min() - reach + 1e-9), math.ceil(values.max() + reach - 1e-9) + 1)
+    amounts = np.linspace(-1, 1, 801)
+    shares = np.maximum(1 - np.abs(values[:, None, None] + reach * amounts - levels[:, None]), 0)
+    return levels.tolist(), np.average(shares, axis=-1, weights=1 - np.abs(amounts))

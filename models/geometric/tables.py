@@ -103,8 +103,8 @@ def for_each(nodes: list[Floats], columns: list[int], compute: Callable[..., Flo
 
 @kernel
 def score(
-    values: Floats, powers: Floats, table: Floats, table_starts: Ints, smooth: Floats, whole: Floats, sizes: Ints, constant_rows: Floats,
-    *rest: np.ndarray,
+    values: Floats, powers: Floats, table: Floats, table_starts: Ints, smooth: Floats, whole: Floats,
+    sizes: Ints, constant_rows: Floats, *rest: np.ndarray,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     probes, (count, stride, rate), corners = nudged(values, rest[0]), sizes, 4 ** len(smooth)
     rows, penalties = np.empty((len(probes), len(constant_rows), count)), np.zeros(len(probes))
@@ -125,13 +125,14 @@ def score(
             inside = min(place, last) if place > 0 else 0.0
             penalties[probe] += 0.5 * (place - inside) ** 2
             node = min(int(inside), int(last) - 1)
+            upper = inside - node
             for earlier in range(2**axis):
                 offsets[earlier] += node * int(whole[axis, 6])
                 shares[earlier + 2**axis], offsets[earlier + 2**axis] = (
-                    shares[earlier] * (inside - node),
+                    shares[earlier] * upper,
                     offsets[earlier] + int(whole[axis, 6]),
                 )
-                shares[earlier] *= 1 - inside + node
+                shares[earlier] *= 1 - upper
         log_rate = math.log(probes[probe, rate]) if rate >= 0 else 0.0
         for row in range(len(constant_rows)):
             for at in range(0, count, WIDTH):

@@ -28,7 +28,7 @@ KVAM_2016 = (
     "Department of Psychology, Michigan State University."
 )
 THRESHOLD, QUALITY, RATE = range(3)
-START_BIAS, START_SPREAD = lag.LAPSE + 1, lag.LAPSE + 2
+START_BIAS, START_SPREAD, THRESHOLD_SPREAD = range(lag.LAPSE + 1, lag.LAPSE + 4)
 MOST_ENTRIES = 100_000_000  # in the tables, and in the trials' quadrature
 MOST_NODES = 8192
 TOLERATED_ERROR = 0.001
@@ -38,6 +38,12 @@ ROOM = 0.25  # the posterior reaches further along the ridge than its peak sugge
 STEP_RATE = Parameter(
     "rate", "how fast steps arrive (λ)", "steps a second", "log", PER_PARTICIPANT, typical=20.0, spread=1.25
 )
+# A bound that takes a whole number of steps makes the likelihood lumpy in the threshold, badly so below 4,
+# where real data often put it. So in a fit that number varies from trial to trial, by a triangular amount.
+VARYING_THRESHOLD = Parameter(
+    "threshold_spread", "most that the steps to the bound vary from trial to trial", "steps", "log", 1.0,
+    typical=1.0, unset=0.0, zero_allowed=True,
+)  # fmt: skip
 WALK_LAG = replace(LAG, typical=0.3)
 
 
@@ -68,7 +74,8 @@ class Context:
         first, index = distinct_rows(np.column_stack([setting, fixed]))
         if len(first) * math.prod(shape.sizes) > MOST_ENTRIES:
             raise InputError(
-                f"{model.kind} needs too large a table. Fix one of {', '.join(self.plan['axes'])} with a number."
+                f"{model.kind} needs too large a table. Fix one of {', '.join(self.plan['axes'])} with a "
+                "number."
             )
         common = [
             source_digest(type(model).__module__),
@@ -133,6 +140,8 @@ class Walk(Model):
 
     def check(self, trials: Trials) -> None:
         design = trials.design
+        if isinstance(self.settings.get("threshold_spread"), str):
+            raise InputError("threshold_spread cannot be estimated. Give it a number.")
         limited = design.rt_range != (0, np.inf) or np.isfinite(design.deadline).any()
         if limited and 0 in (self.settings.get("lag"), self.settings.get("lag_spread")):
             raise InputError(
@@ -147,7 +156,7 @@ class Walk(Model):
             self.parameters(trials.design),
         )
         settings = {each.name: self.settings.get(each.name, each.default) for each in parameters}
-        typical = {
+        typical: dict[str, Any] = {
             each.name: each.typical if isinstance(settings[each.name], str) else settings[each.name]
             for each in parameters
         }
@@ -212,13 +221,14 @@ class Walk(Model):
         if (
             len(pairs) < 2
             or min(each.std() for each in pairs) < 1e-9
-            or (correlation := np.corrcoef(*pairs)[0, 1]) < 0.7
+            or (correlation := np.corrcoef(np.array(pairs))[0, 1]) < 0.7
         ):
             return []
         combinations = " and ".join(each.name for each in self.derived(trials.design))
         return [
-            f"Threshold, rate and quality trade off along a ridge (the first two correlate at {correlation:.2f} in "
-            f"the posterior), so each alone depends on its prior. The data measure {combinations} much better."
+            "Threshold, rate and quality trade off along a ridge (the first two correlate at "
+            f"{correlation:.2f} in the posterior), so each alone depends on its prior. The data measure "
+            f"{combinations} much better."
         ]
 
 
@@ -227,7 +237,7 @@ def _spacing(span: Span, factor: float) -> float:
     return span.spacing if span.spacing == 1 or span is tables.RATE_SPAN else span.spacing * factor
 
 
-def _allowed(trials: Trials, spacing: float) -> float:
+def _allowed(trials: Trials, spacing: Any) -> float:
     """The nearest spacing of the quadrature below this one that fits in memory."""
     design = trials.design
     ends = [np.nan_to_num(trials.rt), design.deadline, design.rt_range]

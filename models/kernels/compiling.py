@@ -11,6 +11,8 @@ from typing import Any
 
 import numba
 
+UNCOUNTED: dict[str, Any] = {"_nrt": False}  # numba's option to compile without reference counts
+
 
 @cache
 def source_digest(module: str) -> str:
@@ -49,4 +51,4 @@ def inlined(function: Callable) -> Any:
 
     It runs without numba's reference counts, whose atomic updates would cost more than its arithmetic.
     """
-    return numba.njit(function, forceinline=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    return numba.njit(forceinline=True, error_model="numpy", **UNCOUNTED)(function)

@@ -1,8 +1,9 @@
 """`Lanes`: eight floats that a kernel treats as one number.
 
-numba leaves short loops and calls of exp unvectorised, and the likelihoods are made of both. Lanes are an LLVM
-vector, which becomes whatever SIMD instructions the processor has. They support + − × ÷ with each other and
-with scalars, and the functions below. Loads and stores take a contiguous array and a flat index, unchecked.
+numba leaves short loops and calls of exp unvectorised, and the likelihoods are made of both. Lanes are an
+LLVM vector, which becomes whatever SIMD instructions the processor has. They support + − × ÷ with each other
+and with scalars, and the functions below. Loads and stores take a contiguous array and a flat index,
+unchecked.
 """
 
 # pyright: basic, reportCallIssue=false, reportArgumentType=false

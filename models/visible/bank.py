@@ -1,9 +1,9 @@
 """The distribution of (step, correct) at every threshold at once, from one bank of simulated streams.
 
-Given a stream, the chance of still waiting after step t is exp(−A(t) · e^(−b/noise)), where
-A(t) = Σ over u ≤ t of exp((x(u) + impatience · u) / noise) does not involve the threshold b. So a histogram of
-A(t) over the streams serves every b, and the noise is integrated out exactly. Each stream counts as correct
-by the true posterior of its choice, which removes more Monte Carlo error.
+Given a stream, the chance of still waiting after step t is exp(−A(t) · e^(−b/noise)), where A(t) = Σ over u ≤
+t of exp((x(u) + impatience · u) / noise) does not involve the threshold b. So a histogram of A(t) over the
+streams serves every b, and the noise is integrated out exactly. Each stream counts as correct by the true
+posterior of its choice, which removes more Monte Carlo error.
 
 Few decisions come late, so the bank is halved each time the step doubles. The hazard of each step is taken
 from the streams that reach it, and the hazards are chained, so that probabilities still sum to one.

@@ -52,7 +52,9 @@ class StoppingRule(Rule):
             raise InputError(f"the statistic of {cls.kind} cannot be compiled by numba:\n{error}") from None
 
     def definition(self) -> str:
-        """The statistic's instructions and the values it refers to, which a notebook has no source file for."""
+        """The statistic's instructions and the values it refers to, which a notebook has no source
+        file for.
+        """
         function = type(self).statistic
         code = function.__code__
         outer = [function.__globals__.get(name) for name in code.co_names]
@@ -72,7 +74,7 @@ class StoppingRule(Rule):
         for k in np.unique(design.k):
             rate = np.median(task.rates(design.table)[1][design.k == k])
             for step in (1, steps):
-                heights = _typical_heights(k, step, rate)
+                heights = _typical_heights(k, step, float(rate))
                 values = self._apply(heights, step)
             sizes.append(np.mean(values) / max(np.mean(heights[:, 0] - heights[:, 1]), 0.5))
         if np.mean(sizes) <= 0:
@@ -96,8 +98,8 @@ class StoppingRule(Rule):
                     raise ArithmeticError("its value is not finite")
             except (ArithmeticError, IndexError, TypeError, ValueError) as error:
                 raise InputError(
-                    f"the statistic of {self.kind} fails for the heights {row.tolist()} at step {step}: {error}. "
-                    "It must give a finite number for any heights."
+                    f"the statistic of {self.kind} fails for the heights {row.tolist()} at step {step}: "
+                    f"{error}. It must give a finite number for any heights."
                 ) from None
         return values
 

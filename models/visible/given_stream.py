@@ -34,7 +34,9 @@ SCRATCH = 7 * WIDTH  # what the backward pass needs of each step
 def build(
     trials: Trials, cells: Cells, observer: Observer, continued: Callable[[Ints], Streams], refit: bool
 ) -> Likelihood:
-    """`continued(lengths)` gives streams of any length. `refit` recomputes x(t) from the beliefs on each call."""
+    """`continued(lengths)` gives streams of any length. `refit` recomputes x(t) from the beliefs on each
+    call.
+    """
     design, consistent = trials.design, trials.consistent
     assert design.streams is not None
     events = list_events(trials, np.arange(len(trials)), np.bitwise_count(consistent) / design.k)
@@ -189,8 +191,8 @@ def _softmax(profile: Floats, start: int, end: int, decay: Lanes) -> tuple[Lanes
 
 @kernel
 def score(
-    values: Floats, flags: Ints, starts: Ints, exact: Ints, cell: Ints, k: Floats, weight: Floats, guess: Floats,
-    unbounded: Floats, evidence: Floats, chosen: Floats, shortest: Floats, longest: Floats,
+    values: Floats, flags: Ints, starts: Ints, exact: Ints, cell: Ints, k: Floats, weight: Floats,
+    guess: Floats, unbounded: Floats, evidence: Floats, chosen: Floats, shortest: Floats, longest: Floats,
     choice_profile: Floats, choice_starts: Ints, belief_profile: Floats, belief_starts: Ints,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     log_odds_bound, beads, soft, refit = (

@@ -10,17 +10,65 @@ import math
 import numpy as np
 
 from ...data.arrays import Floats, Ints
-from ..kernels.compiling import kernel
+from ..kernels.compiling import inlined, kernel
 from ..kernels.lag import LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, with_lapses
 from ..kernels.lanes import WIDTH, load, spread, store, total
 from ..kernels.spline import find_corners, pull_back
 
+REACH = 6.0  # standard deviations of log lag
+
+
+@inlined
+def _interpolate(table: Floats, rows: Ints, weights: Floats, used: int, at_knots: Floats) -> None:
+    knots = table.shape[1]
+    for at in range(0, used, WIDTH):
+        wrong = right = more_wrong = more_right = spread(0.0)  # four sums, so that none waits for the last
+        for corner in range(0, len(rows) - 1, 2):
+            wrong += load(table, rows[corner] + at) * weights[corner]
+            right += load(table, rows[corner] + knots + at) * weights[corner]
+            more_wrong += load(table, rows[corner + 1] + at) * weights[corner + 1]
+            more_right += load(table, rows[corner + 1] + knots + at) * weights[corner + 1]
+        if len(rows) == 1:
+            wrong, right = load(table, rows[0] + at), load(table, rows[0] + knots + at)
+        store(at_knots, at, wrong + more_wrong)
+        store(at_knots, knots + WIDTH + at, right + more_right)
+
+
+@inlined
+def _to_steps(at_knots: Floats, knot: Ints, share: Floats, plain: int, length: int, chances: Floats) -> None:
+    """Rows for an error, a correct response and either. The first `plain` steps are knots themselves."""
+    steps = len(knot)
+    for side in range(2):
+        for at in range(0, min(plain, length), WIDTH):
+            store(chances, side * steps + at, load(at_knots, side * at_knots.shape[1] + at))
+        for step in range(plain, length):
+            lower = at_knots[side, knot[step]]
+            chances[side, step] = lower + share[step] * (at_knots[side, knot[step] + 1] - lower)
+    for at in range(0, length, WIDTH):
+        store(chances, 2 * steps + at, load(chances, at) + load(chances, steps + at))
+
+
+@inlined
+def _to_knots(by_chance: Floats, knot: Ints, share: Floats, plain: int, length: int, by_knot: Floats) -> None:
+    """The transpose of `_to_steps`."""
+    steps, width = len(knot), by_knot.shape[1]
+    for side in range(2):
+        for at in range(0, width, WIDTH):
+            pull = spread(0.0)
+            if at < min(plain, length):
+                pull = load(by_chance, side * steps + at) + load(by_chance, 2 * steps + at)
+            store(by_knot, side * width + at, pull)
+        for step in range(plain, length):
+            if own := by_chance[side, step] + by_chance[2, step]:
+                by_knot[side, knot[step]] += own * (1 - share[step])
+                by_knot[side, knot[step] + 1] += own * share[step]
+
 
 @kernel
 def score(
-    values: Floats, table: Floats, axes: Floats, table_starts: Ints, knot: Ints, share: Floats, cell_steps: Ints,
-    cell_slots: Ints, starts: Ints, outcome: Ints, exact: Ints, weight: Floats, guess: Floats, unbounded: Floats,
-    shortest: Floats, longest: Floats,
+    values: Floats, table: Floats, axes: Floats, table_starts: Ints, knot: Ints, share: Floats,
+    cell_steps: Ints, cell_slots: Ints, starts: Ints, outcome: Ints, exact: Ints, weight: Floats,
+    guess: Floats, unbounded: Floats, shortest: Floats, longest: Floats,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     """`table` has a row for each node and outcome. Step t lies `share[t]` of the way past `knot[t]`.
 
@@ -35,32 +83,27 @@ def score(
     chances, by_chance = np.zeros((3, steps)), np.zeros((3, steps))
     widest = np.diff(starts[cell_slots]).max()
     timings, lag_slopes = np.empty(widest), np.empty(2 * WIDTH * np.diff(cell_slots).max())
-    result, penalty = zero, 0.0
+    result, penalty, opens = zero, 0.0, np.empty(len(weight), np.int64)
+    plain = np.count_nonzero(knot == np.arange(steps)) // WIDTH * WIDTH
     for cell in range(len(values)):
         length, first, last = cell_steps[cell], cell_slots[cell], cell_slots[cell + 1]
         used = min(knot[length - 1] + 2, knots)
         penalty += find_corners(values, cell, axes, weights, rows, slopes, gradient)
         for corner in range(corners):
             rows[corner] = (table_starts[cell] + 2 * rows[corner]) * knots
-        for at in range(0, used, WIDTH):
-            wrong = right = zero
-            for corner in range(corners):
-                wrong += load(table, rows[corner] + at) * weights[corner]
-                right += load(table, rows[corner] + knots + at) * weights[corner]
-            store(at_knots, at, wrong)
-            store(at_knots, knots + WIDTH + at, right)
-        for step in range(length):
-            for side in range(2):
-                lower = at_knots[side, knot[step]]
-                chances[side, step] = lower + share[step] * (at_knots[side, knot[step] + 1] - lower)
-            chances[2, step] = chances[0, step] + chances[1, step]
+        _interpolate(table, rows, weights, used, at_knots)
+        _to_steps(at_knots, knot, share, plain, length, chances)
 
         lag, sharpness = max(values[cell, LAG], 1e-9), spread(1 / max(values[cell, LAG_SPREAD], 1e-9))
         centre, origin = spread(math.log(lag)), starts[first]
+        reach = math.log(lag) + REACH * values[cell, LAG_SPREAD]
         for slot in range(first, last):
             mass = by_centre = by_spread = zero
-            offset = outcome[slot] * steps - starts[slot]
-            for at in range(starts[slot], starts[slot + 1], WIDTH):
+            offset, opens[slot] = outcome[slot] * steps - starts[slot], starts[slot]
+            # Steps so long before the response that no lag could bridge the gap are passed over.
+            while exact[slot] and opens[slot] < starts[slot + 1] and longest[opens[slot] + WIDTH - 1] > reach:
+                opens[slot] += WIDTH
+            for at in range(opens[slot], starts[slot + 1], WIDTH):
                 if exact[slot]:
                     timing, centre_slope, spread_slope = lag_density(load(longest, at), centre, sharpness)
                 else:
@@ -92,7 +135,7 @@ def score(
             by_mass, offset = spread(masses[slot]), outcome[slot] * steps - starts[slot]
             by_centre += by_mass * load(lag_slopes, 2 * WIDTH * (slot - first))
             by_spread += by_mass * load(lag_slopes, 2 * WIDTH * (slot - first) + WIDTH)
-            for at in range(starts[slot], starts[slot + 1], WIDTH):
+            for at in range(opens[slot], starts[slot + 1], WIDTH):
                 store(
                     by_chance,
                     offset + at,
@@ -102,12 +145,7 @@ def score(
         gradient[cell, LAG_SPREAD] = total(by_spread * sharpness)
         gradient[cell, LAPSE] = total(by_lapse)
 
-        by_knot[:] = 0
-        for step in range(length):
-            for side in range(2):
-                pull = by_chance[side, step] + by_chance[2, step]
-                by_knot[side, knot[step]] += pull * (1 - share[step])
-                by_knot[side, knot[step] + 1] += pull * share[step]
+        _to_knots(by_chance, knot, share, plain, length, by_knot)
         for corner in range(corners):
             wrong = right = zero
             for at in range(0, used, WIDTH):

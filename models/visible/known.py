@@ -10,6 +10,7 @@ from ...data.tasks import StreamTask
 from . import majority
 from .layout import EXTRA, PRIOR, TOKEN_ODDS
 from .rule import COMMON, CRITERION, STOPPING, Rule, token_odds
+from .simulator import LONGEST
 
 
 class Known(Rule):
@@ -23,7 +24,8 @@ class Known(Rule):
     kind = "known"
     description = "is the ideal observer who knows the rates, and stops when the leader is probable enough"
     equations = (
-        "x(t) = log odds that the leader is the target, given the true rates (Eq. 3), and b = logit(criterion).",
+        "x(t) = log odds that the leader is the target, given the true rates (Eq. 3), and b = "
+        "logit(criterion).",
         STOPPING,
     )
     declared = (CRITERION, *COMMON)
@@ -33,16 +35,20 @@ class Known(Rule):
     def evidence(heights: Ints, leader: int, step: int, context: Floats) -> float:
         if context[TOKEN_ODDS] == 0:
             return majority.look_up(heights, context[EXTRA:])
-        rivals = 0.0
+        tallest, rivals = 0, 1e-300
         for column in range(len(heights)):
-            if column != leader:
-                rivals += context[PRIOR + column] * math.exp(
-                    (heights[column] - heights[leader]) * context[TOKEN_ODDS]
-                )
-        return math.log(context[PRIOR + leader] / max(rivals, 1e-300))
+            tallest = max(tallest, heights[column])
+        for column in range(len(heights)):
+            rivals += (
+                context[PRIOR + column] * context[EXTRA + tallest - heights[column]] * (column != leader)
+            )
+        return math.log(context[PRIOR + leader] * context[EXTRA + tallest - heights[leader]] / rivals)
 
-    def extra(self, task: StreamTask, k: int) -> Floats:
-        return majority.tabulate(k, task.max_steps or 0) if isinstance(task, Tokens) else np.empty(0)
+    def extra(self, task: StreamTask, k: int, odds: float) -> Floats:
+        """The posterior weight of a column at each depth below the tallest; for tokens, the posterior."""
+        if isinstance(task, Tokens):
+            return majority.tabulate(k, task.max_steps or 0)
+        return np.exp(np.maximum(-odds * np.arange(LONGEST + 1), -600))
 
     def check_task(self, task: Task) -> None:
         super().check_task(task)

@@ -6,6 +6,7 @@ the K states that can follow. States are looked up by a hash that ignores order.
 
 from collections import Counter
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def _state_hash(heights: Ints) -> float:
 
 
 @inlined
-def look_up(heights: Ints, table: Floats) -> float:
+def look_up(heights: Ints, table: Floats) -> Any:
     """The leader's log odds, from the result of `tabulate`."""
     states = len(table) // 2
     return table[states + np.searchsorted(table[:states], _state_hash(heights))]

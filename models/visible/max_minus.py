@@ -1,5 +1,10 @@
 """The heuristics of the paper's Section 6, which look at heights alone."""
 
+from collections.abc import Mapping
+
+import numpy as np
+
+from ...data import Trials
 from ...data.arrays import Floats, Ints
 from .rule import STOPPING, Rule
 
@@ -17,6 +22,14 @@ class MaxMinusNext(Rule):
         for column in range(len(heights)):
             tallest, second = max(tallest, heights[column]), max(second, min(tallest, heights[column]))
         return tallest - second
+
+    def cautions(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
+        whole = (
+            "Leads are whole numbers and the noise is small, so all thresholds between two of them act "
+            "much alike. Read the expected lead at the decision, under the predictive checks, beside the "
+            "threshold."
+        )
+        return super().cautions(trials, values) + [whole] * bool(np.median(values["noise"]) < 0.25)
 
 
 class MaxMinusAverage(Rule):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numba
 import numpy as np
 
-from ...data import Design, InputError, Task, Trials
+from ...data import Design, InputError, Task, Trials, make_design
 from ...data.arrays import Floats, Ints, distinct_rows, offsets_of
 from ...data.limits import MAX_STEPS
 from ...data.problems import Problems
@@ -18,7 +18,7 @@ from ...data.streams import Streams
 from ...data.tasks import HiddenTargetTask, StreamTask
 from ..base import Curve, Decisions, Model
 from ..grid import Span
-from ..kernels.compiling import stamped
+from ..kernels.compiling import UNCOUNTED, stamped
 from ..kernels.random import draw_keys
 from ..likelihood import Cells, Likelihood, Plan, Resources
 from ..parameters import LAG, LAG_SPREAD, LAPSE, PER_PARTICIPANT, SHARED, Parameter
@@ -74,9 +74,9 @@ class Rule(Model):
     @classmethod
     @cache
     def compiled(cls) -> Any:
-        return numba.cfunc(STATISTIC, cache=True, error_model="numpy", _nrt=False)(stamped(cls.evidence))
+        return numba.cfunc(STATISTIC, cache=True, error_model="numpy", **UNCOUNTED)(stamped(cls.evidence))
 
-    def extra(self, task: StreamTask, k: int) -> Floats:
+    def extra(self, task: StreamTask, k: int, odds: float) -> Floats:
         """Any further constants for `evidence`, which finds them in its context from EXTRA on."""
         return np.empty(0)
 
@@ -167,12 +167,27 @@ class Rule(Model):
             else 0.0
         )
         head_start = np.log(prior / prior.max()) / odds if self.ideal and odds else np.zeros(len(prior))
-        context = np.append(np.zeros(EXTRA), self.extra(task, int(k)))
+        context = np.append(np.zeros(EXTRA), self.extra(task, int(k), odds))
         context[[TOKEN_ODDS, ONE_TOKEN]] = odds, task.one_token_a_step
         context[PRIOR : PRIOR + len(prior)] = prior
         rates = float(target_rate), float(distractor_rate)
         return World(
             *rates, odds, task.one_token_a_step, task.max_steps or 0, self.ideal, prior, head_start, context
+        )
+
+    def evidence_for(self, task: StreamTask, heights: Sequence[int], step: int) -> Floats:
+        """x(t) with each column in turn as the leader. For an ideal observer these are its log odds.
+
+        Example: `Known().evidence_for(Bricks(), [3, 7], 10)`.
+        """
+        design = make_design(task, {"k": [len(heights)]})
+        context = self.observer(design).worlds[0].context
+        for at, own in enumerate(self.parameters(design)[OWN:]):
+            context[at] = self.settings.get(
+                own.name, own.default(design)[0] if callable(own.default) else own.unset
+            )
+        return np.array(
+            [type(self).evidence(np.array(heights), column, step, context) for column in range(len(heights))]
         )
 
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
@@ -211,6 +226,14 @@ class Rule(Model):
         identity = {"kind": self.kind, "module": type(self).__module__, "definition": self.definition()}
         names = [each.name for each in parameters]
         return simulated.build(trials, cells, self.observer(design), names, spans, identity, resources, plan)
+
+    def cautions(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
+        if (trials.design.k == 2).all() and isinstance(trials.design.task, HiddenTargetTask):
+            return [
+                "With only two alternatives, known and both max-minus rules are one model, in different "
+                "units."
+            ]
+        return []
 
     def curves(self, trials: Trials, values: Mapping[str, Floats]) -> list[Curve]:
         seen = trials.design.steps_by(np.nan_to_num(trials.rt))

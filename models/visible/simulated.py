@@ -103,7 +103,8 @@ class Tabulated(Approximation):
     def recipes(self) -> list[Recipe]:
         first = self.observer.worlds[0]
         steps = max(128, 2 ** int(self.lengths.max()).bit_length())
-        # With one token a step the lead's parity alternates, and a forced decision is a spike: keep every step.
+        # With one token a step the lead's parity alternates, and a forced decision is a spike: keep every
+        # step.
         smooth = not (first.one_token or first.max_steps)
         knots = time_knots(
             steps

@@ -22,7 +22,8 @@ FINE_STEPS = 32
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """Everything that decides one table. `axes` are by column of `fixed`, and the bank is whole for
-    `full_steps`. The table's axes are in falling order of column, so the threshold's nodes lie side by side."""
+    `full_steps`. The table's axes are in falling order of column, so the threshold's nodes lie side by side.
+    """
 
     world: World
     fixed: Floats

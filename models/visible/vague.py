@@ -23,13 +23,27 @@ CONCENTRATION = Parameter(
     typical=100.0, spread=1.25, unset=100.0,
 )  # fmt: skip
 TARGET_BELIEF = Parameter(
-    "target_belief", "mean of the prior on the target's rate", "probability", "logit",
-    lambda design: stream_task(design).rates(design.table)[0], typical=0.5, spread=0.3, effect=0.2, variation=0.15,
-)  # fmt: skip
+    "target_belief",
+    "mean of the prior on the target's rate",
+    "probability",
+    "logit",
+    lambda design: stream_task(design).rates(design.table)[0],
+    typical=0.5,
+    spread=0.3,
+    effect=0.2,
+    variation=0.15,
+)
 DISTRACTOR_BELIEF = Parameter(
-    "distractor_belief", "mean of the prior on the distractors' rate", "probability", "logit",
-    lambda design: stream_task(design).rates(design.table)[1], typical=0.35, spread=0.3, effect=0.2, variation=0.15,
-)  # fmt: skip
+    "distractor_belief",
+    "mean of the prior on the distractors' rate",
+    "probability",
+    "logit",
+    lambda design: stream_task(design).rates(design.table)[1],
+    typical=0.35,
+    spread=0.3,
+    effect=0.2,
+    variation=0.15,
+)
 
 
 class Vague(Rule):
@@ -44,7 +58,8 @@ class Vague(Rule):
     )
     equations = (
         "x(t) = log odds that the leader is the target, with each rate integrated over a Beta(α, β) prior "
-        "(Eq. 6), where α = concentration · belief and β = concentration · (1 − belief); b = logit(criterion).",
+        "(Eq. 6), where α = concentration · belief and β = concentration · (1 − belief); b = "
+        "logit(criterion).",
         STOPPING,
     )
     declared = (CRITERION, *COMMON, CONCENTRATION, TARGET_BELIEF, DISTRACTOR_BELIEF)
@@ -70,7 +85,7 @@ class Vague(Rule):
             weight = min(max(weight, SMALLEST_WEIGHT), LARGEST_WEIGHT)
         return math.log(leading / rivals)
 
-    def extra(self, task: StreamTask, k: int) -> Floats:
+    def extra(self, task: StreamTask, k: int, odds: float) -> Floats:
         """Room for `evidence` to add up the rivals' prior mass at each depth below the tallest."""
         return np.zeros(LONGEST + 1)
 
@@ -78,7 +93,8 @@ class Vague(Rule):
         super().check_task(task)
         if isinstance(task, Tokens):
             raise InputError(
-                "vague is unsure of the rates at which evidence favours the target, but tokens jump at random "
+                "vague is unsure of the rates at which evidence favours the target, but tokens jump at "
+                "random "
                 'and have no such rates. Use kind = "known".'
             )
         if isinstance(task, Beads) and "distractor_belief" in self.settings:

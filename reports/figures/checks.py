@@ -17,6 +17,7 @@ from ..wording import with_units
 from .style import FONT, GREY, fit_title, k_ticks, look, name_ticks, panel, plain
 
 LOG_K = "log_k"
+UNJOINED: dict[str, Any] = {"linestyle": ""}
 DASHES = ("-", "--", ":")
 
 
@@ -46,7 +47,7 @@ def plot_check(
     )
     y_label, shared = with_units(about.label, design), {"simulated": fit.trials.source.simulated}
     if rows["x"].nunique() <= 1 and against in (None, LOG_K):
-        key = [(name, look(at) | {"linestyle": ""}) for at, name in enumerate(series) if name]
+        key = [(name, look(at) | UNJOINED) for at, name in enumerate(series) if name]
         figure, axes = panel(title, "", y_label, key=key, bottom=0.56, **shared)
         for at, name in enumerate(series):
             part = rows[rows["series"] == name]
@@ -106,7 +107,7 @@ def plot_participant_checks(
     checks = predictive_checks(fit, by)
     rows, about = _select(fit, checks[checks["participant"] != ""], statistic)
     label = with_units(about.label, fit.trials.design)
-    inside, outside = (look(at) | {"linestyle": ""} for at in range(2))
+    inside, outside = (look(at) | UNJOINED for at in range(2))
     key = [("inside its interval", inside), (f"outside ({rows['outside'].mean():.0%})", outside)]
     title = about.title if fit.converged else fit_title(fit)
     figure, axes = panel(
@@ -164,6 +165,4 @@ def _draw(axes: Axes, x: Any, rows: Any, style: dict[str, Any], joined: bool, ob
     if np.isfinite(error).any():
         bars = np.column_stack([observed - error, observed + error, np.full(len(x), np.nan)]).ravel()
         axes.plot(np.repeat(x, 3), bars, color=colour, linewidth=0.9)
-    axes.plot(
-        x, observed, markersize=2.5 if len(x) > 12 else 3.8, markeredgewidth=0.7, **style | {"linestyle": ""}
-    )
+    axes.plot(x, observed, markersize=2.5 if len(x) > 12 else 3.8, markeredgewidth=0.7, **style | UNJOINED)

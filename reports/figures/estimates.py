@@ -93,7 +93,9 @@ def plot_participants(fit: Fit, parameter: str) -> Figure:
 
 
 def plot_curves(fit: Fit) -> list[Figure]:
-    """The functions that the model implies for the median participant, such as the threshold over time and K."""
+    """The functions that the model implies for the median participant, such as the threshold over
+    time and K.
+    """
     figures = []
     for curve, labels in estimates.curves(fit):
         names, summary = condition_names(labels), estimates.summarise(curve.y)
@@ -102,7 +104,7 @@ def plot_curves(fit: Fit) -> list[Figure]:
         first = pd.factorize(labels.iloc[shown, 0])[0] if labels.shape[1] > 1 else np.arange(len(shown))
         dashes = pd.Series(first).groupby(first).cumcount()
         styles = [
-            {"color": look(own)["color"], "linestyle": ("-", "--", "-.", ":")[dash % 4]}
+            {"color": look(int(own))["color"], "linestyle": ("-", "--", "-.", ":")[dash % 4]}
             for own, dash in zip(first, dashes, strict=True)
         ]
         key = [(names[row], style) for row, style in zip(shown, styles, strict=True) if names[row]]
@@ -125,7 +127,9 @@ def plot_curves(fit: Fit) -> list[Figure]:
 
 
 def plot_priors(fit: Fit) -> Figure:
-    """Prior against posterior for each group-level parameter, on the link scale. Each row has its own axis."""
+    """Prior against posterior for each group-level parameter, on the link scale. Each row has its own
+    axis.
+    """
     found = sensitivity.marginals(fit, fit.draws.thin(estimates.MOST_DRAWS))[:40]
     key = [("prior", {"color": GREY}), ("posterior", {"color": COLOURS[0]})]
     title = "Prior and posterior" if fit.converged else "NOT CONVERGED: prior and posterior"

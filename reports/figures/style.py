@@ -40,8 +40,8 @@ def fit_title(fit: Fit) -> str:
 
 
 def panel(
-    title: str, x_label: str, y_label: str, *, simulated: bool, key: Sequence[tuple[str, dict[str, Any]]] = (),
-    height: float = 1.9, left: float = 0.62, right: float = 0.14, bottom: float = 0.46,
+    title: str, x_label: str, y_label: str, *, simulated: bool, key: Sequence[tuple[str, dict[str,
+    Any]]] = (), height: float = 1.9, left: float = 0.62, right: float = 0.14, bottom: float = 0.46,
 ) -> tuple[Figure, Axes]:  # fmt: skip
     """Margins are in inches, and fixed: automatic layout would triple the time that a report takes."""
     columns = max(1, min(len(key), int(54 / (max((len(label) for label, _ in key), default=0) + 6))))
@@ -62,9 +62,19 @@ def panel(
     if key:
         handles = [Line2D([], [], markersize=4, linewidth=1.2, **style) for _, style in key]
         figure.legend(
-            handles, [plain(label, 48).lstrip("_") for label, _ in key], loc="upper left", bbox_to_anchor=(0.01, 1 - 0.23 / total),
-            ncols=columns, frameon=False, fontsize=FONT - 1, borderpad=0, borderaxespad=0.2, labelspacing=0.3, columnspacing=1.2, handlelength=1.8,
-        )  # fmt: skip
+            handles,
+            [plain(label, 48).lstrip("_") for label, _ in key],
+            loc="upper left",
+            bbox_to_anchor=(0.01, 1 - 0.23 / total),
+            ncols=columns,
+            frameon=False,
+            fontsize=FONT - 1,
+            borderpad=0,
+            borderaxespad=0.2,
+            labelspacing=0.3,
+            columnspacing=1.2,
+            handlelength=1.8,
+        )
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=FONT - 0.5, length=2.5, pad=2)
     for axis, label in ((axes.xaxis, x_label), (axes.yaxis, y_label)):

@@ -22,8 +22,9 @@ def checks(results: Results, gallery: Gallery) -> Iterator[Block]:
     ]
     observable = [each for each in statistics if not each.latent]
     yield note(
-        "Points are the data, with within-participant standard errors. Lines are a model's predictions for these "
-        "participants, and bands their 95% intervals, so about one point in twenty falls outside by chance."
+        "Points are the data, with within-participant standard errors. Lines are a model's predictions for "
+        "these participants, and bands their 95% intervals, so about one point in twenty falls outside by "
+        "chance."
         + " Recorded streams were replayed and, where they end at the response, continued from the task."
         * (design.streams is not None)
     )
@@ -32,7 +33,8 @@ def checks(results: Results, gallery: Gallery) -> Iterator[Block]:
         return group[name].loc[group[name]["statistic"] == statistic.name, "outside"]
 
     yield table(
-        "Group values outside their interval. ▲ marks a statistic of which the first model misses over a fifth.",
+        "Group values outside their interval. ▲ marks a statistic of which the first model misses over a "
+        "fifth.",
         ["Statistic", *map(fit_title, fits)],
         (
             [
@@ -119,7 +121,10 @@ def _participants(results: Results, statistics: list[Statistic], gallery: Galler
     pictures = []
     for statistic in statistics:
         if len(missed := own[best.name].loc[own[best.name]["statistic"] == statistic.name, "outside"]):
-            alt = f"{statistic.title}, predicted against observed for each participant: {missed.mean():.0%} fall outside their interval."
+            alt = (
+                f"{statistic.title}, predicted against observed for each participant: {missed.mean():.0%} "
+                "fall outside their interval."
+            )
             pictures.append(
                 gallery.add(
                     plot_participant_checks(best, statistic.name, results.by),
@@ -135,7 +140,10 @@ def _participants(results: Results, statistics: list[Statistic], gallery: Galler
         for fit in results.ranked
     ]
     rows = ([person, *(f"{share[person]:.0%}" for share in shares)] for person in shares[0].index)
-    caption = "The share of each participant's values outside their interval. ▲ marks over a quarter under the first model."
+    caption = (
+        "The share of each participant's values outside their interval. ▲ marks over a quarter under the "
+        "first model."
+    )
     yield fold(
         "Each participant, under every model",
         [table(caption, ["Participant", *map(fit_title, results.ranked)], rows, shares[0] > 0.25)],

@@ -13,9 +13,10 @@ from ..wording import counted, number
 
 def comparison(results: Results, gallery: Gallery) -> Iterator[Block]:
     yield note(
-        "elpd is the log probability that a model gives to data that it has not seen, so higher is better. A "
-        f"difference counts here if it is above {CLEAR_ERRORS} standard errors and above {CLEAR_SIZE}. The weights give the "
-        "mixture of models that predicts best (stacking); they are not probabilities that a model is true."
+        "elpd is the log probability that a model gives to data that it has not seen, so higher is better. "
+        f"A difference counts here if it is above {CLEAR_ERRORS} standard errors and above {CLEAR_SIZE}. "
+        "The weights give the mixture of models that predicts best (stacking); they are not probabilities "
+        "that a model is true."
     )
     for index, contest in enumerate(results.contests):
         yield from _contest(contest, gallery, [str(index + 1)] * (index > 0))
@@ -29,7 +30,8 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         return fit_title(fits[row["model"]])
 
     yield table(
-        f"Leave-one-out prediction of {contest.best.scores}. Standard errors allow for clustering by participant.",
+        f"Leave-one-out prediction of {contest.best.scores}. Standard errors allow for clustering by "
+        "participant.",
         [
             "Model",
             "Difference",
@@ -58,9 +60,10 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
     for row in rows:
         if row["high_k"]:
             yield alert(
-                f"Under {row['model']}, {counted(row['high_k'], 'trial')} swayed the fit too much for LOO to be exact. Without "
-                f"any such trials its difference is {number(row['elpd_diff_low_k'])}, in place of {number(row['elpd_diff'])}. If that changes the "
-                "ranking, let lapse be estimated, trim stray times with rt_range, or let fewer effects vary by participant."
+                f"Under {row['model']}, {counted(row['high_k'], 'trial')} swayed the fit too much for LOO "
+                f"to be exact. Without any such trials its difference is {number(row['elpd_diff_low_k'])}, "
+                f"in place of {number(row['elpd_diff'])}. If that changes the ranking, let lapse be "
+                "estimated, trim stray times with rt_range, or let fewer effects vary by participant."
             )
     if not several:
         return
@@ -74,11 +77,15 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         )
     ]
     for by in contest.gains["by"].unique():
-        alt = f"Each rival's elpd a trial, less that of {contest.best.name}, by {'K' if by == 'k' else 'response time'}."
+        alt = (
+            f"Each rival's elpd a trial, less that of {contest.best.name}, by "
+            f"{'K' if by == 'k' else 'response time'}."
+        )
         pictures.append(gallery.add(plot_gains(fits, by), alt, "gains", by, *suffix))
     yield figures(pictures)
     yield note(
-        "Below zero, the best model predicts those trials better than its rival does. By time, a model can also gain merely by expecting such times more often."
+        "Below zero, the best model predicts those trials better than its rival does. By time, a model can "
+        "also gain merely by expecting such times more often."
     )
     if len(contest.best.trials.design.participants) == 1:
         return
@@ -87,7 +94,8 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
     pictures = []
     if "new_elpd" in contest.table and contest.table["new_elpd"].notna().all():
         yield table(
-            "Predicting all of a participant's trials from the other participants, with that person's effects integrated out.",
+            "Predicting all of a participant's trials from the other participants, with that person's "
+            "effects integrated out.",
             ["Model", "Difference", "Its SE", "elpd", "Participants with Pareto k > 0.7"],
             (
                 [
@@ -103,7 +111,8 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         )
         if contest.table["new_high_k"].any():
             yield note(
-                "A high Pareto k marks someone who moves the group's estimates a good deal. Their prediction is somewhat optimistic, so do not lean on a narrow difference."
+                "A high Pareto k marks someone who moves the group's estimates a good deal. Their "
+                "prediction is somewhat optimistic, so do not lean on a narrow difference."
             )
         pictures.append(
             gallery.add(
@@ -115,7 +124,8 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         )
     else:
         yield text(
-            "Prediction of new participants needs three or more of them, and no group nested within participants."
+            "Prediction of new participants needs three or more of them, and no group nested within "
+            "participants."
         )
     shares = contest.prevalence.to_dict("records")
     yield table(

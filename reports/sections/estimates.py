@@ -17,8 +17,8 @@ MOST_ROWS = 1500  # of participants' estimates on the page, for each model
 
 def estimates(results: Results, gallery: Gallery) -> Iterator[Block]:
     yield note(
-        "Estimates are posterior means with central 95% intervals. Shrinkage says how far participants' values "
-        "rest on the group: 0% if their own trials decide, and 100% if those say nothing."
+        "Estimates are posterior means with central 95% intervals. Shrinkage says how far participants' "
+        "values rest on the group: 0% if their own trials decide, and 100% if those say nothing."
     )
     for rank, fit in enumerate(results.ranked):
         yield fold(fit_title(fit), _model(results, fit, gallery), open=rank == 0)
@@ -66,7 +66,10 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
         if len(fit.trials.design.participants) > 1
         else ()
     ):
-        alt = f"Each participant's {parameter} under {fit.name}, from {number(rows['mean'].min())} to {number(rows['mean'].max())}."
+        alt = (
+            f"Each participant's {parameter} under {fit.name}, from {number(rows['mean'].min())} to "
+            f"{number(rows['mean'].max())}."
+        )
         pictures.append(
             gallery.add(plot_participants(fit, str(parameter)), alt, "participants", str(parameter), fit.name)
         )
@@ -127,7 +130,8 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
                 ]
             ),
             table(
-                "Sensitivity to power-scaling. Above 0.05, an estimate moves when that part is given more weight.",
+                "Sensitivity to power-scaling. Above 0.05, an estimate moves when that part is given more "
+                "weight.",
                 ["Parameter", "Term", "Prior", "To the prior", "To the data", "Reading"],
                 (
                     [
@@ -143,7 +147,8 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
                 sensitivity["diagnosis"] != "",
             ),
             note(
-                "Where a row is marked, fit again with another plausible prior, and report whether your conclusion changes."
+                "Where a row is marked, fit again with another plausible prior, and report whether your "
+                "conclusion changes."
             ),
         ],
     )
@@ -160,7 +165,8 @@ def _with_conditions(rows: Any) -> Any:
 def diagnostics(results: Results) -> Iterator[Block]:
     fits = results.ranked
     yield table(
-        f"A fit has converged if R-hat is at most {convergence.MOST_R_HAT}, both effective sample sizes (ESS) are at least {convergence.FEWEST_EFFECTIVE} and nothing diverged.",
+        f"A fit has converged if R-hat is at most {convergence.MOST_R_HAT}, both effective sample sizes "
+        f"(ESS) are at least {convergence.FEWEST_EFFECTIVE} and nothing diverged.",
         [
             "Model",
             "Converged",
@@ -195,8 +201,8 @@ def diagnostics(results: Results) -> Iterator[Block]:
         )
     yield note(
         "R-hat says whether the chains agree, and ESS how many independent draws they are worth: if either "
-        "fails, raise max_draws. A divergence marks a region that the sampler could not explore: simplify the "
-        "formulas or narrow a prior."
+        "fails, raise max_draws. A divergence marks a region that the sampler could not explore: simplify "
+        "the formulas or narrow a prior."
     )
     approximate = [fit for fit in fits if fit.plan is not None]
     if not approximate:
@@ -224,7 +230,8 @@ def diagnostics(results: Results) -> Iterator[Block]:
         ),
     )
     yield note(
-        "Numerical error is the share of probability that interpolation or quadrature misplaces. The shift is the "
-        "most that a group-level mean moves between half of the simulations and all of them. hickfit refines a "
-        f"likelihood until these are below {convergence.MOST_VARIATION} and {convergence.MOST_SHIFT}. If one is not, fix a parameter with a number."
+        "Numerical error is the share of probability that interpolation or quadrature misplaces. The shift "
+        "is the most that a group-level mean moves between half of the simulations and all of them. "
+        f"hickfit refines a likelihood until these are below {convergence.MOST_VARIATION} and "
+        f"{convergence.MOST_SHIFT}. If one is not, fix a parameter with a number."
     )

@@ -219,9 +219,9 @@ def test_a_stored_fit_predicts_compares_and_reports_in_a_new_process(fits, tmp_p
     for name, each in fits.items():
         save_fit(replace(each, memo={}), tmp_path / f"{name}.nc")
     program = (
-        "from hickfit.fitting import *; from hickfit.reports import write_report\n"
-        "fits = [load_fit('true.nc'), load_fit('flat.nc')]\n"
-        "compare(fits).to_csv('c.csv'); next(predict(fits[0])).to_frame().to_csv('p.csv'); write_report(fits, 'r.html')"
+        "from hickfit.fitting import *; from hickfit.reports import write_report\nfits = "
+        "[load_fit('true.nc'), load_fit('flat.nc')]\ncompare(fits).to_csv('c.csv'); "
+        "next(predict(fits[0])).to_frame().to_csv('p.csv'); write_report(fits, 'r.html')"
     )
     subprocess.run([sys.executable, "-W", "error", "-c", program], cwd=tmp_path, check=True)
     assert pd.read_csv(tmp_path / "c.csv")["elpd"].to_numpy() == pytest.approx(

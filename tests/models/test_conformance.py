@@ -55,36 +55,88 @@ CASES = {}
 for how in ("stream", "simulated"):
     CASES |= {
         f"next, K=2, {how}": Case(MaxMinusNext(likelihood=how), Bricks(), 2, LEAD | LAGS),
-        f"next, K=32, {how}": Case(MaxMinusNext(likelihood=how, noise=0.5), Bricks(), 32, {"threshold": 2.1, "impatience": 0.07} | LAGS),
-        f"next, softmax, {how}": Case(MaxMinusNext(likelihood=how, noise=0.5, impatience=0.1), Bricks(), 4, {"threshold": 3.0, "choice_noise": 0.8} | LAGS),
-        f"average, {how}": Case(MaxMinusAverage(likelihood=how), Bricks(target_rate=0.6, distractor_rate=0.3), 5, LEAD | LAGS),
+        f"next, K=32, {how}": Case(
+            MaxMinusNext(likelihood=how, noise=0.5),
+            Bricks(),
+            32,
+            {"threshold": 2.1, "impatience": 0.07} | LAGS,
+        ),
+        f"next, softmax, {how}": Case(
+            MaxMinusNext(likelihood=how, noise=0.5, impatience=0.1),
+            Bricks(),
+            4,
+            {"threshold": 3.0, "choice_noise": 0.8} | LAGS,
+        ),
+        f"average, {how}": Case(
+            MaxMinusAverage(likelihood=how), Bricks(target_rate=0.6, distractor_rate=0.3), 5, LEAD | LAGS
+        ),
         f"known, prior, {how}": Case(Known(likelihood=how), Bricks(prior=[0.5, 0.3, 0.2]), 3, ODDS | LAGS),
         f"known, tokens, {how}": Case(Known(likelihood=how), Tokens(first_step_at=0), 3, ODDS | LAGS),
-        f"known, self-paced beads, {how}": Case(Known(likelihood=how), Beads(target_rate=0.6, max_steps=20), 3, ODDS | {"lapse": 0.04}, True),
-        f"vague, {how}": Case(Vague(likelihood=how, impatience=0.05, noise=0.35), Bricks(), 4, {"criterion": 0.78, "concentration": 37.0} | LAGS),
-        f"vague, beads, {how}": Case(Vague(likelihood=how, impatience=0.05, noise=0.35), Beads(target_rate=0.6), 3, {"criterion": 0.9, "target_belief": 0.56} | LAGS),
+        f"known, self-paced beads, {how}": Case(
+            Known(likelihood=how), Beads(target_rate=0.6, max_steps=20), 3, ODDS | {"lapse": 0.04}, True
+        ),
+        f"vague, {how}": Case(
+            Vague(likelihood=how, impatience=0.05, noise=0.35),
+            Bricks(),
+            4,
+            {"criterion": 0.78, "concentration": 37.0} | LAGS,
+        ),
+        f"vague, beads, {how}": Case(
+            Vague(likelihood=how, impatience=0.05, noise=0.35),
+            Beads(target_rate=0.6),
+            3,
+            {"criterion": 0.9, "target_belief": 0.56} | LAGS,
+        ),
         f"own rule, {how}": Case(MaxMinusThird(likelihood=how), Bricks(), 4, LEAD | LAGS),
-    }  # fmt: skip
+    }
 CASES |= {
-    "vague, all beliefs, stream": Case(Vague(), Bricks(prior=[0.2, 0.3, 0.5]), 3, ODDS | LAGS | {"concentration": 20.0, "target_belief": 0.55, "distractor_belief": 0.3, "choice_noise": 0.5}),
+    "vague, all beliefs, stream": Case(
+        Vague(),
+        Bricks(prior=[0.2, 0.3, 0.5]),
+        3,
+        ODDS
+        | LAGS
+        | {"concentration": 20.0, "target_belief": 0.55, "distractor_belief": 0.3, "choice_noise": 0.5},
+    ),
     "race, K=2": Case(Race(), Choice(), 2, COUNTS),
     "race, K=32": Case(Race(), Choice(), 32, COUNTS | {"quality": 2.5, "rate": 30.0}),
-    "race, starts": Case(Race(favoured="2", start_bias="1"), Choice(), 4, COUNTS | {"start_bias": 0.3, "start_spread": 0.6}),
+    "race, starts": Case(
+        Race(favoured="2", start_bias="1"), Choice(), 4, COUNTS | {"start_bias": 0.3, "start_spread": 0.6}
+    ),
     "race, strengths": Case(Race(strengths=["p", "q", "r"]), Choice(), 3, COUNTS, columns=STRENGTHS),
     "simplex, K=2": Case(Simplex(), Choice(), 2, COUNTS | {"quality": 0.5}),
-    "simplex, low threshold": Case(Simplex(), Choice(), 5, COUNTS | {"threshold": 1.4, "rate": 5.0}),
+    "simplex, varying threshold": Case(
+        Simplex(threshold_spread=1), Choice(), 5, COUNTS | {"threshold": 1.4, "rate": 5.0}
+    ),
     "simplex, K=32": Case(Simplex(), Choice(), 32, COUNTS | {"quality": 2.5, "rate": 30.0}),
-    "simplex, starts": Case(Simplex(favoured="2", start_bias="1"), Choice(), 3, COUNTS | {"start_bias": -0.6, "start_spread": 1.4}),
+    "simplex, starts": Case(
+        Simplex(favoured="2", start_bias="1"), Choice(), 3, COUNTS | {"start_bias": -0.6, "start_spread": 1.4}
+    ),
     "simplex, strengths": Case(Simplex(strengths=["p", "q", "r"]), Choice(), 3, COUNTS, columns=STRENGTHS),
     "walk": Case(CircularWalk(), RADIANS, None, WALK),
-    "walk, varying radius": Case(CircularWalk(threshold_spread=1), RADIANS, None, WALK | {"threshold": 1.3, "quality": 2.0, "rate": 5.0}),
+    "walk, varying radius": Case(
+        CircularWalk(threshold_spread=1),
+        RADIANS,
+        None,
+        WALK | {"threshold": 1.3, "quality": 2.0, "rate": 5.0},
+    ),
     "walk, varying quality": Case(CircularWalk(), RADIANS, None, WALK | {"quality_spread": 0.4}),
     "walk, varying start": Case(CircularWalk(), RADIANS, None, WALK | {"start_spread": 0.45}),
-    "walk, biased start": Case(CircularWalk(favoured=2.0, start_bias="1", threshold=3.4), RADIANS, None, {"quality": 0.8, "rate": 14.0, "start_bias": 0.33} | LAGS),
+    "walk, biased start": Case(
+        CircularWalk(favoured=2.0, start_bias="1", threshold=3.4),
+        RADIANS,
+        None,
+        {"quality": 0.8, "rate": 14.0, "start_bias": 0.33} | LAGS,
+    ),
     "diffusion": Case(CircularDiffusion(), RADIANS, None, DRIFT),
     "diffusion, varying quality": Case(CircularDiffusion(), RADIANS, None, DRIFT | {"quality_spread": 1.2}),
-    "diffusion, both starts": Case(CircularDiffusion(favoured=2.0, start_bias="1"), RADIANS, None, DRIFT | {"start_bias": -0.27, "start_spread": 0.3}),
-}  # fmt: skip
+    "diffusion, both starts": Case(
+        CircularDiffusion(favoured=2.0, start_bias="1"),
+        RADIANS,
+        None,
+        DRIFT | {"start_bias": -0.27, "start_spread": 0.3},
+    ),
+}
 
 WINDOW, LAST, TICK = 4.0, 20.0, 0.02
 SIMULATED = 200_000

@@ -65,7 +65,8 @@ def test_an_edit_to_a_callee_in_another_file_is_not_served_stale_code(tmp_path):
     )
     for factor in (2.0, 3.0):
         (package / "inner.py").write_text(
-            f"from hickfit.models.kernels.compiling import inlined\n@inlined\ndef factor():\n    return {factor}\n"
+            "from hickfit.models.kernels.compiling import inlined\n@inlined\ndef factor():\n    return "
+            f"{factor}\n"
         )
         finished = subprocess.run(
             [sys.executable, "-B", "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True

@@ -19,11 +19,10 @@ from hickfit.models import Known, MaxMinusAverage, MaxMinusNext, StoppingRule, V
 
 def posterior(model, task, heights, step, own=()):
     """Each column's probability of being the target, by the model's own statistic."""
-    context = model.observer(make_design(task, {"k": [len(heights)]})).worlds[0].context.copy()
-    context[: len(own)] = own
-    return special.expit(
-        [model.evidence(np.array(heights), column, step, context) for column in range(len(heights))]
+    model = type(model)(
+        **dict(zip(("concentration", "target_belief", "distractor_belief"), own, strict=False))
     )
+    return special.expit(model.evidence_for(task, heights, step))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +85,9 @@ def test_settled_majority_has_finite_log_odds_above_all_others():
 
 
 def test_every_row_of_the_reference_simulations(shared):
-    """Each of 99 rows gives several statistics, so a limit of 4.5 standard errors is passed by chance 1 time in 500."""
+    """Each of 99 rows gives several statistics, so a limit of 4.5 standard errors is passed by chance 1 time
+    in 500.
+    """
     kinds = {model.kind: model for model in (Known, Vague, MaxMinusNext, MaxMinusAverage)}
     for row in pd.read_csv(shared / "reference/bricks_simulations.csv").itertuples():
         model, count = kinds[row.rule], 40_000

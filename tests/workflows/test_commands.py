@@ -250,7 +250,10 @@ def test_check_lists_every_problem_without_loading_pymc(fresh):
         ("title", "titel"),
     ):
         edit("study.toml", old, new)
-    program = "import sys; from hickfit.workflows.cli import main; print(main(['check', 'study.toml']), 'pymc' in sys.modules)"
+    program = (
+        "import sys; from hickfit.workflows.cli import main; print(main(['check', 'study.toml']), 'pymc' "
+        "in sys.modules)"
+    )
     process = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert process.stdout.split() == ["2", "False"]
     assert all(f"Did you mean '{word}'" in process.stderr for word in ("emphasis", "lapse", "title"))

@@ -1,0 +1,73 @@
+"""`hickfit replicate`: the simulations of Brown, Steyvers & Wagenmakers (2009), at their own scale."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data import Bricks, InputError, make_design
+from ..data.statistics.choices import transmitted_by_accuracy
+from ..data.statistics.times import LEVEL_NAMES, LEVELS
+from ..fitting.resources import derive_seed, working
+from ..models import Known, MaxMinusAverage, MaxMinusNext, Model, Vague, simulate
+from ..reports.replication import replication_files
+from .folder import output_folder
+
+KS = range(2, 13)
+CHUNK, MOST_DECISIONS = 250_000, 100_000_000
+OBSERVERS = (
+    *(model(criterion=criterion) for model in (Known, Vague) for criterion in (0.6, 0.8)),
+    *(MaxMinusNext(threshold=threshold) for threshold in (2, 3)),
+    MaxMinusAverage(threshold=3),
+)
+
+
+def replicate(
+    out: str | Path,
+    *,
+    decisions: int = 1_000_000,
+    seed: int = 0,
+    cores: int | None = None,
+    progress: bool = True,
+) -> Path:
+    """Write a report with the paper's Figures 2, 3, 4 and 7, and its claims beside hickfit's results."""
+    if not 1000 <= decisions <= MOST_DECISIONS:
+        raise InputError(f"decisions must be from 1,000 to {MOST_DECISIONS:,}.")
+    jobs, rows = [(model, k) for model in OBSERVERS for k in KS], []
+    with output_folder(out) as folder:
+        if "models" in folder.notes:
+            raise InputError(f"{out} holds a study's results. Choose another --out.")
+        folder.claim(["report.html"])
+        with (
+            working("replicating", cores, progress) as resources,
+            ThreadPoolExecutor(resources.cores) as pool,
+        ):
+            for row in pool.map(lambda job: _summary(*job, decisions, seed), jobs):
+                rows.append(row)
+                resources.progress("simulating", len(rows) / len(jobs))
+        folder.write_report(replication_files(pd.DataFrame(rows), seed))
+    return Path(out) / "report.html"
+
+
+def _summary(model: Model, k: int, decisions: int, seed: int) -> dict[str, Any]:
+    seeds = derive_seed(seed, repr(model), str(k)).generate_state(-(-decisions // CHUNK))
+    design, steps, correct = make_design(Bricks(), {"k": np.full(min(decisions, CHUNK), k)}), [], []
+    for own in seeds.tolist():
+        trials = simulate(model, design, seed=own)
+        steps.append(trials.latent["steps"].astype(np.int16))
+        correct.append(trials.correct)
+    times, accuracy = np.concatenate(steps)[:decisions], np.concatenate(correct)[:decisions].mean()
+    return {
+        "model": model.kind,
+        "threshold": next(iter(model.settings.values())),
+        "k": k,
+        "decisions": decisions,
+        "mean_steps": times.mean(),
+        "sd_steps": times.std(),
+        "accuracy": accuracy,
+        "bits": transmitted_by_accuracy(np.array(accuracy), np.array(k)),
+        **dict(zip(LEVEL_NAMES, np.quantile(times, LEVELS), strict=True)),
+        "simulated": True,
+    }
