@@ -25,7 +25,7 @@ from ..kernels.lanes import WIDTH, if_below, load, spread, store, total
 from ..kernels.special import NORMAL_PEAK, exp
 from ..likelihood import Arrays, Cells
 
-EARLIEST, LOG_SPACING = 1e-3, 0.125  # the rows' times; before the first, they are extended as powers of t
+LOG_SPACING = 0.1  # of the rows' times; before the first, rows are extended as powers of t
 CROWDING, CROWDED_NODES = 2.0, 16
 REACH = 5.5  # standard deviations of log lag
 NUDGE = 1e-6
@@ -41,12 +41,14 @@ class Terms:
     log_factor: Floats
 
 
-def row_times(events: Events) -> Floats:
-    count = math.log(max(events.horizon.max(), 10 * EARLIEST) / EARLIEST) / LOG_SPACING + 3
-    return EARLIEST * np.exp(LOG_SPACING * np.arange(math.ceil(count / WIDTH) * WIDTH))
+def row_times(events: Events, earliest: float) -> Floats:
+    count = math.log(max(events.horizon.max(), 10 * earliest) / earliest) / LOG_SPACING + 3
+    return earliest * np.exp(LOG_SPACING * np.arange(math.ceil(count / WIDTH) * WIDTH))
 
 
-def lay_out(events: Events, cells: Cells, terms: Terms, spacing: float) -> tuple[Ints, Arrays]:
+def lay_out(
+    events: Events, cells: Cells, terms: Terms, spacing: float, earliest: float
+) -> tuple[Ints, Arrays]:
     """Each event's slot, and the arguments of `convolve` that follow the rows."""
     cell, horizon = cells.index[events.trial], events.horizon
     place = (
@@ -74,6 +76,7 @@ def lay_out(events: Events, cells: Cells, terms: Terms, spacing: float) -> tuple
         "free": np.array(
             [column for column in np.flatnonzero(cells.free) if not LAG <= column <= LAPSE], np.int64
         ),
+        "row_start": np.array([earliest]),
         "times": times,
         "log_widths": math.log(spacing) - np.logaddexp(0, plunge - place) + np.log1p(plunge),
         "cell_slots": cell_slots,
@@ -112,9 +115,11 @@ def _nudge(value: float) -> float:
 
 
 @inlined
-def _interpolation(time: float, count: int) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
+def _interpolation(
+    time: float, earliest: float, count: int
+) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
     """The first of four row times around a time, their cubic weights, and those weights' slopes in log t."""
-    place = min(math.log(time / EARLIEST) / LOG_SPACING, count - 1.0)
+    place = min(math.log(time / earliest) / LOG_SPACING, count - 1.0)
     if place < 0:
         return 0, (1 - place, place, 0.0, 0.0), (-1 / LOG_SPACING, 1 / LOG_SPACING, 0.0, 0.0)
     first = min(max(int(place) - 1, 0), count - 4)
@@ -136,10 +141,10 @@ def _interpolation(time: float, count: int) -> tuple[int, tuple[float, ...], tup
 
 @kernel
 def convolve(
-    values: Floats, rows: Floats, penalties: Floats, free: Ints, times: Floats, log_widths: Floats,
-    cell_slots: Ints, cell_nodes: Ints, starts: Ints, latest: Floats, exact: Ints, weight: Floats,
-    guess: Floats, unbounded: Floats, first_row: Ints, counts: Ints, weights: Floats, log_factor: Floats,
-    shortest: Floats, longest: Floats,
+    values: Floats, rows: Floats, penalties: Floats, free: Ints, row_start: Floats, times: Floats,
+    log_widths: Floats, cell_slots: Ints, cell_nodes: Ints, starts: Ints, latest: Floats, exact: Ints,
+    weight: Floats, guess: Floats, unbounded: Floats, first_row: Ints, counts: Ints, weights: Floats,
+    log_factor: Floats, shortest: Floats, longest: Floats,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     """`rows` and `penalties` are for the values that `nudged` gives."""
     (_, height, coarse), nodes, zero = rows.shape, len(times), spread(0.0)
@@ -147,7 +152,7 @@ def convolve(
     fine, by_fine, by_row = np.empty((height, nodes)), np.empty((height, nodes)), np.empty((height, coarse))
     nearest, cubic = np.empty(nodes, np.uint64), np.empty((nodes, 4))
     for node in range(nodes if len(longest) else 0):
-        nearest[node], live, _ = _interpolation(times[node], coarse)
+        nearest[node], live, _ = _interpolation(times[node], row_start[0], coarse)
         cubic[node, 0], cubic[node, 1], cubic[node, 2], cubic[node, 3] = live
     masses, lag_slopes, parts, windows = (
         np.empty(WIDTH),
@@ -176,7 +181,7 @@ def convolve(
                 if not len(longest):  # the lag is fixed
                     masses[lane] = lag_slopes[0, lane, 0] = 0.0
                     if latest[slot] > lag:
-                        first, live, slopes = _interpolation(latest[slot] - lag, coarse)
+                        first, live, slopes = _interpolation(latest[slot] - lag, row_start[0], coarse)
                         value, slope = log_factor[slot], 0.0
                         for term in range(count):
                             for corner in range(4):
@@ -240,7 +245,7 @@ def convolve(
                 slot, pull = block + lane, masses[lane]
                 if not len(longest):
                     if latest[slot] > lag:
-                        first, live, _ = _interpolation(latest[slot] - lag, coarse)
+                        first, live, _ = _interpolation(latest[slot] - lag, row_start[0], coarse)
                         gradient[cell, LAG] += lag_slopes[1, 0, lane] * lag_slopes[0, lane, 0]
                         for term in range(counts[slot]):
                             for corner in range(4):

@@ -27,6 +27,7 @@ class Race(Counters):
     """
 
     kind = "race"
+    earliest = 0.0002  # with a threshold below 1, many decisions come at once
     description = "counts steps for each alternative, and chooses the first to reach a threshold"
     equations = (
         COUNTING,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -105,6 +105,7 @@ class Walk(Model):
 
     citation = KVAM_2016
     cited_as = "Kvam, 2016"
+    earliest: ClassVar[float] = 0.002  # seconds; before this, the density of decisions is a power of time
 
     @property
     def powers(self) -> Floats:
@@ -203,13 +204,13 @@ class Walk(Model):
             trials,
             cells,
             events,
-            row_times(events),
+            row_times(events, self.earliest),
             Grid.from_plan(names, free, plan["axes"]),
             resources,
             plan,
         )
         kernel, arrays, terms = self.rows(context)
-        slots, layout = lay_out(events, cells, terms, plan["spacing"])
+        slots, layout = lay_out(events, cells, terms, plan["spacing"], self.earliest)
         return Likelihood(scores, kernel, {**arrays, **layout}, events, slots, Quadrature(self, context))
 
     def alike(self, design: Design) -> Floats | Ints:

@@ -59,7 +59,8 @@ def _to_knots(by_chance: Floats, knot: Ints, share: Floats, plain: int, length: 
                 pull = load(by_chance, side * steps + at) + load(by_chance, 2 * steps + at)
             store(by_knot, side * width + at, pull)
         for step in range(plain, length):
-            if own := by_chance[side, step] + by_chance[2, step]:
+            own = by_chance[side, step] + by_chance[2, step]
+            if own:
                 by_knot[side, knot[step]] += own * (1 - share[step])
                 by_knot[side, knot[step] + 1] += own * share[step]
 

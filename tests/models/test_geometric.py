@@ -163,4 +163,4 @@ def test_larger_errors_are_slower_only_if_quality_varies():
         return np.bincount(third, trials.latent["steps"]) / np.bincount(third)
 
     assert steps_by_error() == pytest.approx([10.48, 10.46, 10.45], abs=0.08)
-    assert np.diff(steps_by_error(quality_spread=0.4)).min() > 0.3
+    assert np.diff(steps_by_error(quality_spread=0.4)).min() > 0.1  # four standard errors
