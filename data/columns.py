@@ -1,6 +1,7 @@
 """Finding a column by name, and putting labels in the order that people expect."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from .problems import InputError, listing, suggest
@@ -27,6 +28,11 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     if (column := match_column(name, columns)) is None:
         raise InputError(f"there is no column '{name}'. {suggest(name, columns)}")
     return column
+
+
+def spelling(label: str) -> str:
+    """A label without what only a slip of the keyboard would change: case, width, and a final full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
 
 
 def natural_order(labels: Iterable[str]) -> list[str]:

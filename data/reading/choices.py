@@ -97,7 +97,7 @@ def _word_labels(table: TextTable, roles: Mapping[str, str], task: DiscreteTask)
     """Labels that count even if they look like a missing value, such as `none` or `-`."""
     if task.labels or "target" not in roles:
         return task.labels or ()
-    return tuple({"none", "-"} & set(table.cells[roles["target"]]))
+    return tuple(word for word in ("none", "-") if (table.cells[roles["target"]] == word).sum() > 1)
 
 
 def _offers(table: TextTable, roles: Mapping[str, str]) -> list[list[str]] | None:

@@ -23,6 +23,7 @@ from .stream_text import attach_steps
 
 # A guess may come later than a deadline, so the window for lapses reaches past it.
 PAST_DEADLINE = 1.25
+ONE_PERSON = "There is no participant column, so all trials were taken to be one person's."
 
 
 def read_trials(source: Tabular, task: Task, **options: Any) -> Trials:
@@ -55,7 +56,10 @@ def read_trials(source: Tabular, task: Task, **options: Any) -> Trials:
         marked and table.cells[marked].str.lower().isin(["true", "1"]).any()
     )
     files, lines = table.file, table.row
-    origin = Source(name, len(table), excluded, (), simulated, lambda row: f"{files[row]}, row {lines[row]}")
+    notes = () if identity or simulated or "participant" in settings.columns else (ONE_PERSON,)
+    origin = Source(
+        name, len(table), excluded, notes, simulated, lambda row: f"{files[row]}, row {lines[row]}"
+    )
     return _read_rows(table.take(rows), rows, origin, task, settings, roles, identity)
 
 
@@ -74,6 +78,13 @@ def _read_rows(
         np.full(len(table), np.inf),
     )
     with problems.collect():
+        unit = rf"(?<=\d)\s*{options.rt_unit}$"  # people type "512 ms"
+        table = replace(
+            table,
+            cells=table.cells.assign(
+                **{roles["rt"]: table.cells[roles["rt"]].str.replace(unit, "", regex=True)}
+            ),
+        )
         rt = values.numbers(table, roles["rt"], options.decimal)
         who = table.cells[identity[0]].to_numpy() if identity else table.file
         times.check_unit(table, roles["rt"], rt, pd.factorize(who)[0], options)
@@ -129,15 +140,9 @@ def _reasons_to_exclude(
     options: DataOptions,
     trim: bool,
 ) -> dict[str, Flags]:
-    shown = [
-        roles[role]
-        for role in ("k", "target", "stimulus", "stream", "alternatives", "correct")
-        if role in roles
-    ]
-    blank = np.all([values.is_missing(table.cells[column]) for column in shown], axis=0) & bool(shown)
     silent, timed_out = ~answered | np.isnan(rt), np.isfinite(deadline) & ~(answered & (rt <= deadline))
     reasons = {
-        "not a trial (no response, and nothing shown)": silent & blank,
+        "not a trial (no response, and nothing shown)": silent & _nothing_shown(table, roles, ~silent),
         "no response": silent & ~np.isfinite(deadline),
         "a time without a response, before the deadline": ~answered & (rt > 0) & (rt < 0.95 * deadline),
         "time of zero or less": answered & (rt <= 0),
@@ -147,6 +152,22 @@ def _reasons_to_exclude(
         outside = np.where(timed_out, deadline > high, (rt < low) | (rt > high))
         reasons[f"time outside rt_range ({low:g} to {high:g} {options.rt_unit})"] = outside
     return reasons
+
+
+def _nothing_shown(table: TextTable, roles: Mapping[str, str], answered: Flags) -> Flags:
+    """Rows, such as instructions, that lack what every trial has. A trial that timed out lacks only a
+    response.
+    """
+    shown = [roles[role] for role in ("k", "target", "stimulus", "stream", "alternatives") if role in roles]
+    if shown:
+        return np.all([values.is_missing(table.cells[column]) for column in shown], axis=0)
+    blanks = [
+        values.is_missing(table.cells[column]) for column in table.cells if column not in roles.values()
+    ]
+    unanswered = values.is_missing(table.cells[roles["correct"]]) if "correct" in roles else True
+    return unanswered & np.any(
+        [np.zeros(len(table), bool), *(each for each in blanks if not each[answered].any())], axis=0
+    )
 
 
 def _deadlines(table: TextTable, options: DataOptions) -> Floats:
@@ -250,4 +271,6 @@ def _on_step_grid(trials: Trials) -> Trials:
         )
     note = "Every response time falls exactly on a step, so times were read as counts of steps, with no lag."
     design = replace(design, self_paced=True, lapse_window=float(np.nanmax(steps)))
-    return replace(trials, design=design, rt=steps, source=replace(trials.source, notes=(note,)))
+    return replace(
+        trials, design=design, rt=steps, source=replace(trials.source, notes=(*trials.source.notes, note))
+    )

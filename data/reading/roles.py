@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..columns import find_column, match_column, plain_name
+from ..columns import find_column, match_column, plain_name, spelling
 from ..problems import InputError, Problems, listing, suggest
 from ..tasks import Circle, StreamTask, Task
 from .files import TextTable
@@ -65,9 +65,11 @@ def participant_ids(table: TextTable, identity: list[str], sessions: bool) -> pd
     for column in identity:
         table.refuse(table.cells[column].to_numpy() == "", column, "names no participant. Fill in every row.")
     ids = table.cells[identity[0]]
+    if ids.str.fullmatch(r"\d+(\.0)?").all():  # whole numbers that were saved as floats
+        ids = ids.str.removesuffix(".0")
     for column in identity[1:]:
         ids = ids + " / " + table.cells[column]
-    spellings = ids.drop_duplicates().groupby(ids.str.casefold()).agg(list)
+    spellings = ids.drop_duplicates().groupby(ids.map(spelling)).agg(list)
     if clashes := [names for names in spellings if len(names) > 1]:
         table.refuse(
             ids.to_numpy() == clashes[0][1],

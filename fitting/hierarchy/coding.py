@@ -14,7 +14,7 @@ import pandas as pd
 
 from ...data import InputError, Trials
 from ...data.arrays import Floats
-from ...data.columns import natural_order
+from ...data.columns import natural_order, spelling
 from ...data.expressions import evaluate, names_in
 from ...data.problems import listing, suggest
 from ...data.reading.files import cell_text
@@ -93,11 +93,11 @@ def read_variable(text: str, node: ast.expr, trials: Trials, as_factor: bool = F
 
 
 def _refuse_mistyped(text: str, levels: list[str]) -> None:
-    folded = pd.Series(levels).str.casefold()
+    folded = pd.Series(map(spelling, levels))
     if (twins := folded.duplicated(keep=False).to_numpy()).any():
         raise InputError(
-            f"{text} has levels that differ only in case ({listing(np.array(levels)[twins])}). Use one "
-            "spelling."
+            f"{text} has levels that differ only in case or punctuation "
+            f"({listing(np.array(levels)[twins])}). Use one spelling."
         )
     numbers = pd.Series(levels).str.fullmatch(r"[-+]?[\d.,]+").to_numpy(bool)
     if numbers.sum() > 2:

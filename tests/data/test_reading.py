@@ -55,6 +55,7 @@ TEXTS = {
     "title rows": f"Study 1, pilot\nexported today\n\n{CLEAN}".encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,,,,,,\n").encode(),
     "trailing separator": CLEAN.replace("\n", ",\n").encode(),
+    "unit typed in": CLEAN.replace("0.512", "0.512 s").encode(),
     "header repeated": CLEAN.replace("\né,speed", f"\n{HEADER}\né,speed").encode(),
     "whole numbers as floats": CLEAN.replace(",1,1,", ",1.0,1.0,").encode(),
 }
@@ -207,6 +208,15 @@ def test_a_deadline_censors():
     trials = read_trials(frame, Choice(labels=["left", "right"]), deadline="limit")
     assert trials.responded.tolist() == [True, False, False]
     assert not trials.source.excluded
+
+
+def test_a_timeout_is_told_from_a_row_that_is_no_trial():
+    frame = pd.DataFrame(
+        {"rt": [0.5, None, None], "correct": [1, None, None], "trial": [1, 2, None], "lab": "x"}
+    )
+    trials = read_trials(frame, Choice(k=2), deadline=1)
+    assert trials.responded.tolist() == [True, False]
+    assert list(trials.source.excluded.values()) == [1]
 
 
 def test_streams_coded_relative_to_the_target():
