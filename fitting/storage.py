@@ -1,5 +1,5 @@
 """A fit as one netCDF file, which holds arrays and JSON and nothing that could run. See
-docs/stored-fits.md.
+docs/results.md.
 """
 
 import io

@@ -45,7 +45,7 @@ class Split:
         first, self.condition = distinct_rows(np.column_stack([np.zeros(len(trials), int), *codes]))
 
         def label(name: str, value: Any) -> str:
-            return value if isinstance(value, str) else f"{name} {cell_text(value) or 'missing'}"
+            return value if isinstance(value, str) else f"{name} = {cell_text(value) or 'missing'}"
 
         values = [column.iloc[first].tolist() for column in columns]
         self.conditions = [

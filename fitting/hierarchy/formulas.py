@@ -1,6 +1,7 @@
 """The right side of an lme4 formula, as terms. Nothing in a formula is ever run as Python."""
 
 import ast
+import re
 from dataclasses import dataclass
 
 from ...data import InputError
@@ -33,6 +34,8 @@ class Formula:
 def parse_formula(text: str) -> Formula:
     if "~" in text.strip()[1:]:
         raise InputError(f'write only the right side of the formula: "{text.partition("~")[2].strip()}".')
+    if text.strip() != "1" and re.fullmatch(r"\s*[\d.]+\s*", text):
+        raise InputError(f'"{text}" in quotes is read as a formula. To fix the parameter, remove the quotes.')
     expressions: dict[str, ast.expr] = {}
     varying: list[Varying] = []
     fixed = _sum(parse(text.strip().removeprefix("~"), SPELLING), expressions, varying)

@@ -21,7 +21,7 @@ def condition_names(labels: Any) -> list[str]:
     """One name for each row of a table of predictors."""
 
     def name(column: str, value: Any) -> str:
-        return value if isinstance(value, str) else f"{column} {cell_text(float(f'{value:.3g}'))}"
+        return value if isinstance(value, str) else f"{column} = {cell_text(float(f'{value:.3g}'))}"
 
     return [
         ", ".join(name(*pair) for pair in row.items() if not pd.isna(pair[1]))

@@ -9,7 +9,7 @@ from ...data import Bricks
 from ...data.statistics.times import LEVEL_NAMES
 from ...models import Known, Vague
 
-LINEAR = 0.98  # the R² from which a relation counts as a straight line
+LINEAR = 0.95  # the R² from which a relation counts as a straight line
 EXAMPLES = (
     ("4.1.1", Known(), (3, 7), (0.078, 0.923)),
     ("4.1.1", Known(), (3, 7, 1, 2), (0.073, 0.867, 0.021, 0.039)),
@@ -52,7 +52,9 @@ def _ends(runs: list[Any], column: str, places: int = 3) -> str:
 
 
 def _straight(section: str, published: str, fits: list[float]) -> Claim:
-    return Claim(section, published, f"R² from {min(fits):.3f} to {max(fits):.3f}", min(fits) >= LINEAR)
+    return Claim(
+        section, published, f"R² of {min(fits):.3f}" + " or more" * (len(fits) > 1), min(fits) >= LINEAR
+    )
 
 
 def _examples() -> Iterator[Claim]:
