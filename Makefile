@@ -16,7 +16,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto
 
 validate: .venv/installed-dev
-	$(BIN)/pytest -m slow -rP
+	$(BIN)/pytest -q -n auto -m slow -rP
 
 .venv/installed: pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "hickfit needs Python 3.12 or later."; exit 1; }

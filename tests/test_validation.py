@@ -47,6 +47,7 @@ def demo(tmp_path_factory):
     return workflows.demo(tmp_path_factory.mktemp("demo"))
 
 
+@pytest.mark.xdist_group("demo")
 def test_the_demo_finds_its_generating_model(demo):
     table, truth = contest(demo.fits), workflows.demo_trials()[1]
     assert -table.loc["impatient", "elpd_diff"] <= 2 * table.loc["impatient", "dse"]
@@ -57,6 +58,7 @@ def test_the_demo_finds_its_generating_model(demo):
     assert demo.report.stat().st_size < 5e6
 
 
+@pytest.mark.xdist_group("demo")
 def test_doubling_the_simulations_moves_no_group_mean(demo):
     for result in demo.fits.values():
         doubled = replace(result, plan=result.plan | {"streams": 2 * result.plan["streams"]})
