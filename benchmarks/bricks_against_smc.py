@@ -68,10 +68,8 @@ def smc_side(path, epsilon):
         return summaries(*numpy_simulator(rng, threshold, impatience, k), k)
 
     with pm.Model():
-        threshold, impatience = (
-            pm.LogNormal("threshold", np.log(3), 0.75),
-            pm.LogNormal("impatience", np.log(0.03), 1.25),
-        )
+        threshold = pm.LogNormal("threshold", np.log(3), 0.75)
+        impatience = pm.LogNormal("impatience", np.log(0.03), 1.25)
         observed = summaries(own["rt"].to_numpy(), own["correct"].to_numpy(), k)
         pm.Simulator("summaries", simulate, threshold, impatience, epsilon=float(epsilon), observed=observed)
         trace = pm.sample_smc(500, chains=2, cores=1, random_seed=0, progressbar=False)

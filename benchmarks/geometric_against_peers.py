@@ -169,10 +169,8 @@ def agreement(folder, ours, theirs):
 def main(peers):
     with tempfile.TemporaryDirectory() as name:
         simulate_files(folder := Path(name))
-        ours, theirs = (
-            run_side(__file__, "hickfit_diffusion", folder),
-            run_side(__file__, "jeam_diffusion", folder, python=peers),
-        )
+        ours = run_side(__file__, "hickfit_diffusion", folder)
+        theirs = run_side(__file__, "jeam_diffusion", folder, python=peers)
         print("circular-diffusion, value and gradient:", ours, "\nJEAM, value:", theirs)
         print(
             f"{theirs['ms'] / ours['ms']:.1f} times as fast;",

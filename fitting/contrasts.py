@@ -26,6 +26,11 @@ class Contrast(Settings):
         """The design's table with every trial moved to each of the two conditions."""
         if not self.of or not self.minus:
             raise InputError('of and minus must each set a column, as in of = { emphasis = "speed" }.')
+        for name, value in (*self.of.items(), *self.minus.items()):
+            if isinstance(value, str) and pd.api.types.is_numeric_dtype(
+                table[find_column(name, table.columns)]
+            ):
+                raise InputError(f"{name} holds numbers, so give it a number without quotes, not '{value}'.")
         return [
             table.assign(**{find_column(name, table.columns): value for name, value in side.items()})
             for side in (self.of, self.minus)

@@ -1,6 +1,6 @@
 """Whether draws can be trusted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import arviz_stats.base
@@ -39,6 +39,11 @@ class Diagnostics:
     @property
     def converged(self) -> bool:
         return not self.faults
+
+    @property
+    def mixed(self) -> bool:
+        """Whether nothing is left that more draws would mend."""
+        return replace(self, divergences=0, outside={}, interpolation_error=0).converged
 
     @property
     def faults(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -98,3 +99,11 @@ class Likelihood:
 
     def _run(self, values: Floats) -> tuple[float, Floats, Floats]:
         return self.kernel(np.array(values, float, order="C"), *self.arrays.values())
+
+
+def more_streams(plan: Plan, factor: float, most: int) -> Plan | None:
+    """The plan with its simulations raised by a power of two, at least `factor`, unless it has the most
+    already.
+    """
+    streams = min(plan["streams"] * 2 ** math.ceil(math.log2(factor)), most)
+    return {**plan, "streams": streams} if streams > plan["streams"] else None

@@ -27,10 +27,8 @@ def write_report(
 
     Example: `write_report({"impatient": first_fit, "vague": second_fit}, "report.html")`.
     """
-    html, path = (
-        _html(Results(by_name(fits), title, contrasts or {}, split_by=by), Gallery(with_pdf=False)),
-        Path(path),
-    )
+    html = _html(Results(by_name(fits), title, contrasts or {}, split_by=by), Gallery(with_pdf=False))
+    path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as temporary:
         temporary.write_bytes(html)

@@ -111,10 +111,8 @@ def test_recovery_with_other_rates_other_k_and_unbalanced_cells():
         (("speed", 20), 36),
     ]
     table, own = people(39, cells, 2)
-    table.columns, task = (
-        ["participant", "emphasis", "k"],
-        Bricks(target_rate=0.42, distractor_rate=0.3, step=0.15),
-    )
+    table.columns = ["participant", "emphasis", "k"]
+    task = Bricks(target_rate=0.42, distractor_rate=0.3, step=0.15)
     threshold = np.exp(
         1.55 + own(0.25) - 0.45 * (table["emphasis"] == "speed") - 0.05 * np.log(table["k"])
     ).to_numpy()

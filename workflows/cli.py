@@ -147,7 +147,7 @@ def _typed(items: Sequence[str]) -> dict[str, Any]:
     """Values as a study file would read them, except that text needs no quotes."""
 
     def typed(text: str) -> Any:
-        for read in (float, lambda each: tomllib.loads(f"value = {each}")["value"]):
+        for read in (int, float, lambda each: tomllib.loads(f"value = {each}")["value"]):
             try:
                 return read(text)
             except ValueError:

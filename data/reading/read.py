@@ -73,10 +73,8 @@ def _read_rows(
     identity: list[str],
 ) -> Trials:
     problems = Problems()
-    rt, deadline = (
-        np.where(values.is_missing(table.cells[roles["rt"]]), np.nan, 1),
-        np.full(len(table), np.inf),
-    )
+    rt = np.where(values.is_missing(table.cells[roles["rt"]]), np.nan, 1)
+    deadline = np.full(len(table), np.inf)
     with problems.collect():
         unit = rf"(?<=\d)\s*{options.rt_unit}$"  # people type "512 ms"
         table = replace(

@@ -180,10 +180,8 @@ class Summariser:
     def arrays(self, trials: Trials) -> list[Floats]:
         """For each statistic, (the group then each participant, condition, series, x)."""
         who, memo = self.split.observed.design.participant, {}
-        each, everyone = (
-            View(self.split, trials, who, memo),
-            View(self.split, trials, np.zeros_like(who), memo),
-        )
+        each = View(self.split, trials, who, memo)
+        everyone = View(self.split, trials, np.zeros_like(who), memo)
         results = []
         for statistic in self.statistics:
             shape = -1, len(self.split.conditions), len(statistic.series), len(statistic.x(self.split))

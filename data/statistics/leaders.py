@@ -66,10 +66,8 @@ def _hazard(view: View) -> Floats:
     place = np.minimum(lead[:-1] // 2, bands - 1) * bins + np.minimum(
         step // int(edges[1] - edges[0]), bins - 1
     )
-    index, size = (
-        view.split.condition[trial] * bands * bins + place,
-        len(view.split.conditions) * bands * bins,
-    )
+    index = view.split.condition[trial] * bands * bins + place
+    size = len(view.split.conditions) * bands * bins
     last = np.cumsum(seen)[view.trials.responded & (seen > 0)] - 1
     at_risk = np.bincount(index, minlength=size)
     return ratio(np.bincount(index[last], minlength=size), at_risk * (at_risk >= FEWEST_AT_RISK)).reshape(

@@ -58,10 +58,8 @@ def compare(fits: Fits) -> pd.DataFrame:
     weights = _stacking_weights(named)
     for name, result in results.items():
         elpd, unsure = result["elpd"].to_numpy(), result["pareto_k"].to_numpy() > HIGH_K
-        gap, sure = (
-            elpd - results[best]["elpd"].to_numpy(),
-            ~unsure & ~(results[best]["pareto_k"].to_numpy() > HIGH_K),
-        )
+        gap = elpd - results[best]["elpd"].to_numpy()
+        sure = ~unsure & ~(results[best]["pareto_k"].to_numpy() > HIGH_K)
         rows.append(
             {
                 "model": name,
@@ -157,11 +155,9 @@ def compare_participants(fits: Fits) -> tuple[pd.DataFrame, pd.DataFrame]:
 def _mixture(evidence: Floats) -> tuple[Floats, Floats]:
     """Gibbs draws of the population's shares, and each participant's chance of following each model."""
     rng, likelihood = np.random.default_rng(0), np.exp(evidence - evidence.max(axis=1, keepdims=True))
-    shares, membership, warm_up = (
-        [np.ones(evidence.shape[1])],
-        np.zeros(evidence.shape),
-        PREVALENCE_DRAWS // 10,
-    )
+    shares = [np.ones(evidence.shape[1])]
+    membership = np.zeros(evidence.shape)
+    warm_up = PREVALENCE_DRAWS // 10
     for step in range(warm_up + PREVALENCE_DRAWS):
         chances = likelihood * shares[-1] / (likelihood @ shares[-1])[:, None]
         shares.append(rng.dirichlet(1 + rng.multinomial(1, chances).sum(axis=0)))

@@ -1,12 +1,14 @@
 """Tables of estimates. Intervals are central and hold 95%."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ...data import InputError
 from ...data.arrays import Floats, Ints, distinct_rows
 from ...data.columns import find_column
 from ...models.base import Curve, Derived
@@ -17,6 +19,18 @@ from ..fits import Fit
 INTERVAL = (0.025, 0.975)
 MOST_DRAWS = 4000
 MOST_LEVELS = 12  # a numeric predictor with more values is held at its mean
+OWN_COLUMNS = (
+    "model",
+    "parameter",
+    "mean",
+    "sd",
+    "lower",
+    "upper",
+    "unit",
+    "shrinkage",
+    "converged",
+    "simulated",
+)
 
 
 def summarise(draws: Floats) -> dict[str, Floats]:
@@ -92,10 +106,8 @@ def contrast_table(fit: Fit, contrasts: Mapping[str, Contrast]) -> pd.DataFrame:
     for name, contrast in contrasts.items():
         if contrast.applies_to(structure.regressions, table):
             regression = structure.regressions[contrast.parameter]
-            coefficients, sides = (
-                fit.draws.thin(MOST_DRAWS).latent[:, structure.slices[contrast.parameter]],
-                [],
-            )
+            coefficients = fit.draws.thin(MOST_DRAWS).latent[:, structure.slices[contrast.parameter]]
+            sides = []
             for matrix in map(regression.centred, contrast.tables(table)):
                 first, index = distinct_rows(matrix)
                 weights = np.bincount(index) / len(index)
@@ -136,7 +148,9 @@ def main_contrasts(fit: Fit) -> dict[str, Contrast]:
             for level in levels[-1:] if numeric else levels[1:MOST_LEVELS]:
                 sides = [f"{each:g}" if numeric else each for each in (level, levels[0])]
                 contrast = Contrast(parameter=parameter, of={name: level}, minus={name: levels[0]})
-                contrasts[f"{parameter} at {name} = {sides[0]}, against {sides[1]}"] = contrast
+                with suppress(InputError):  # moving one column alone may give a level that no trial had
+                    if contrast.applies_to(fit.structure.regressions, table):
+                        contrasts[f"{parameter} at {name} = {sides[0]}, against {sides[1]}"] = contrast
     return contrasts
 
 
@@ -169,7 +183,8 @@ class Rows:
             for each in regressions
             for name in each.predictors
         }
-        columns.pop("participant", None) if personal else None
+        if personal:
+            columns.pop("participant", None)
         held = [
             name
             for name, column in columns.items()
@@ -191,6 +206,7 @@ class Rows:
             for name, column in columns.items()
         }
         self.labels = pd.DataFrame(labels, index=range(len(first)))
+        self.labels.columns = [f"{name}_predictor" if name in OWN_COLUMNS else name for name in labels]
 
     def _weights(self, name: str) -> Any:
         """The matrix from the latent vector to each row's link."""

@@ -94,10 +94,8 @@ def predictive_checks(
     if (key := ("checks", *by)) not in fit.memo:
         summariser, structure = Summariser(Split(fit.trials, by), latent=True), fit.structure
         table, latent = summariser.table(), fit.draws.thin(REPLICATES).latent
-        replicates, seeds = (
-            np.empty((len(latent), len(table)), np.float32),
-            derive_seed(fit.seed, "predict").spawn(len(latent)),
-        )
+        replicates = np.empty((len(latent), len(table)), np.float32)
+        seeds = derive_seed(fit.seed, "predict").spawn(len(latent))
         with (
             working(fit.name, cores, progress) as resources,
             ThreadPoolExecutor(min(resources.cores, 4)) as pool,

@@ -86,11 +86,9 @@ def _marginal_by_participant(fit: Fit, likelihood: Likelihood) -> Floats | None:
     draws = [Draws(*each) for each in zip(*fit.draws.thin(POPULATION_DRAWS), strict=True)]
     if not personal:
         return np.array([by_participant(draw.latent) for draw in draws])
-    group, guide, rng = (
-        personal[0],
-        fit.guide(likelihood),
-        np.random.default_rng(derive_seed(fit.seed, "new")),
-    )
+    group = personal[0]
+    guide = fit.guide(likelihood)
+    rng = np.random.default_rng(derive_seed(fit.seed, "new"))
     level, marginals = np.empty(len(design.participants), int), []
     level[design.participant] = group.members[0][1].level
     for draw in draws:

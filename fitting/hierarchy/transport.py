@@ -64,11 +64,9 @@ def _root(sd: Floats, partial: Floats, block: Ints, root: Floats) -> None:
         remaining = sd[row]
         for column in range(block[row], row):
             correlation = 2 * partial[at] - 1
-            root[row, column], remaining, at = (
-                remaining * correlation,
-                remaining * math.sqrt(1 - correlation**2),
-                at + 1,
-            )
+            root[row, column] = remaining * correlation
+            remaining = remaining * math.sqrt(1 - correlation**2)
+            at = at + 1
         root[row, row] = remaining
 
 
@@ -179,11 +177,9 @@ def forward(
     """The cells' values, the correction to z's standard normal prior, the latent vector, and correlations."""
     latent, correlations, correction = np.concatenate((coefficients, z)), np.empty(len(partial)), 0.0
     for levels, width, start, sds, pairs, precisions in groups:
-        root, vectors, matrices = (
-            np.zeros((width, width)),
-            np.zeros((7, width, 1, WIDTH)),
-            np.zeros((4, width, width, WIDTH)),
-        )
+        root = np.zeros((width, width))
+        vectors = np.zeros((7, width, 1, WIDTH))
+        matrices = np.zeros((4, width, width, WIDTH))
         _root(sd[sds:], partial[pairs:], blocks[sds:], root)
         for row in range(width):
             for column in range(blocks[sds + row], row):
@@ -194,11 +190,9 @@ def forward(
                     )
                 pairs += 1
         for level in range(0, levels, WIDTH):
-            first, count, own = (
-                start + level * width,
-                min(WIDTH, levels - level),
-                precision[precisions + level * width**2 :],
-            )
+            first = start + level * width
+            count = min(WIDTH, levels - level)
+            own = precision[precisions + level * width**2 :]
             correction += _place(
                 root,
                 first - len(coefficients),
@@ -224,13 +218,13 @@ def forward(
             for entry in range(design_rows[row], design_rows[row + 1]):
                 value += design_entries[entry] * latent[design_columns[entry]]
             if value != previous:
-                previous, natural = (
-                    value,
+                previous = value
+                natural = (
                     value
                     if link == IDENTITY
                     else math.exp(value)
                     if link == LOG
-                    else 1 / (1 + math.exp(-value)),
+                    else 1 / (1 + math.exp(-value))
                 )
             values[cell, column] = natural
     return values, correction, latent, correlations
@@ -330,12 +324,10 @@ def backward(
     precision: Floats, pull: Floats, cross_rows: Ints, cross_columns: Ints, cross_entries: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:  # fmt: skip
     """The slopes in `forward`'s first four arguments, given those in its first two results."""
-    by_latent, by_sd, by_partial, by_z = (
-        np.zeros(len(latent)),
-        np.empty(len(sd)),
-        np.empty(len(partial)),
-        np.empty(len(z)),
-    )
+    by_latent = np.zeros(len(latent))
+    by_sd = np.empty(len(sd))
+    by_partial = np.empty(len(partial))
+    by_z = np.empty(len(z))
     for cell in range(len(values)):
         for column, link in enumerate(links):
             row, value = cell * len(links) + column, values[cell, column]
@@ -345,19 +337,15 @@ def backward(
             for entry in range(design_rows[row], design_rows[row + 1]):
                 by_latent[design_columns[entry]] += design_entries[entry] * slope
     for levels, width, start, sds, pairs, precisions in groups[::-1]:
-        root, vectors, matrices = (
-            np.zeros((width, width)),
-            np.zeros((7, width, 1, WIDTH)),
-            np.zeros((4, width, width, WIDTH)),
-        )
+        root = np.zeros((width, width))
+        vectors = np.zeros((7, width, 1, WIDTH))
+        matrices = np.zeros((4, width, width, WIDTH))
         by_root = np.zeros((width, width))
         _root(sd[sds:], partial[pairs:], blocks[sds:], root)
         for level in range(0, levels, WIDTH):
-            first, count, own = (
-                start + level * width,
-                min(WIDTH, levels - level),
-                precision[precisions + level * width**2 :],
-            )
+            first = start + level * width
+            count = min(WIDTH, levels - level)
+            own = precision[precisions + level * width**2 :]
             _place(
                 root,
                 first - len(coefficients),

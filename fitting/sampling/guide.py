@@ -54,10 +54,8 @@ class Guide:
         remaining, size = self.information, self.structure.size
         precisions, pulls, crosses = [np.empty(0)], [np.empty(0)], [sparse.csr_array((0, size))]
         for group, covariance in reversed(list(zip(self.structure.groups, self.covariances, strict=True))):
-            blocks, cross = (
-                diagonal_blocks(remaining, group),
-                remaining[group.start : group.end, : group.start],
-            )
+            blocks = diagonal_blocks(remaining, group)
+            cross = remaining[group.start : group.end, : group.start]
             posterior = blocks + np.linalg.inv(covariance)
             effects = self.latent[group.start : group.end].reshape(len(blocks), -1, 1)
             precisions.insert(0, np.ravel(blocks))
@@ -131,10 +129,8 @@ class Guide:
 
     def conditional(self, group: Group, latent: Floats, covariance: Floats) -> tuple[Floats, Floats, Floats]:
         """For each level of a group, with L and R as in `transport`: L, R, and R⁻¹Lᵀa as a column."""
-        earlier, first = (
-            self.structure.groups[: self.structure.groups.index(group)],
-            self.structure.coefficients,
-        )
+        earlier = self.structure.groups[: self.structure.groups.index(group)]
+        first = self.structure.coefficients
         start, width = sum(len(each.levels) * each.width**2 for each in earlier), group.width
         precision = self.arrays["precision"][start:][: len(group.levels) * width**2].reshape(-1, width, width)
         pull = (self.arrays["pull"] - self._cross @ latent)[group.start - first : group.end - first]
@@ -159,10 +155,8 @@ class Guide:
 
 
 def diagonal_blocks(matrix: Any, group: Group) -> Floats:
-    own, blocks = (
-        matrix[group.start : group.end, group.start : group.end].tocoo(),
-        np.zeros((len(group.levels), group.width, group.width)),
-    )
+    own = matrix[group.start : group.end, group.start : group.end].tocoo()
+    blocks = np.zeros((len(group.levels), group.width, group.width))
     (level, row), (other, column) = np.divmod(own.row, group.width), np.divmod(own.col, group.width)
     blocks[level[level == other], row[level == other], column[level == other]] = own.data[level == other]
     return blocks

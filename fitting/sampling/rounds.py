@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from .guide import Guide, climb, from_draws
 MOST_FRESH_STARTS = 3  # after divergences, each with smaller steps
 MOST_PLANS = 5  # before sampling, and again after it has begun
 MOST_RESCUES = 2
-SHIFT_DRAWS = 1000
+SHIFT_DRAWS, MOST_VALUES = 1000, 20_000_000
 
 log = logging.getLogger("hickfit")
 
@@ -40,22 +41,9 @@ def sample(
     resources: Resources,
 ) -> Sampled:
     structure, rng = guide.structure, np.random.default_rng(seed)
-    likelihood = build(None)
-    for _ in range(MOST_PLANS):
-        resources.progress("finding the peak", 0)
-        guide = climb(guide, likelihood)
-        if (
-            plan := likelihood.approximation.refocused(
-                structure.values(guide.unfold(guide.draw(rng, 200)).latent)
-            )
-        ) is None:
-            break
-        log.debug("new plan: %s", plan)
-        likelihood = build(plan)
-
-    starts, frame = guide.draw(rng, sampler.chains), guide.frame
-    starts[:, : len(frame[0])] = (starts[:, : len(frame[0])] + frame[0]) / 2
-    starts[:, len(frame[0]) :] /= 2
+    guide, likelihood = _settle(guide, build, rng, resources)
+    frame, peak = guide.frame, np.pad(guide.frame[0], (0, structure.size - structure.coefficients))
+    starts = (guide.draw(rng, sampler.chains) + peak) / 2
     kept: Sampled | None = None
     fresh_starts = plans = rescues = 0
     while True:
@@ -63,24 +51,16 @@ def sample(
         density, have = compile_density(guide, likelihood), kept.draws.sd.shape[1] if kept else 0
         count = min(have or sampler.draws, max(sampler.max_draws, sampler.draws) - have)
         settings = Round(sampler.tune, count, 1 - (1 - target_accept) * 0.4**fresh_starts, seed.spawn(1)[0])
-        points, stats = run_chains(
-            density,
-            frame,
-            starts,
-            settings,
-            resources.cores,
-            lambda share: resources.progress("sampling", share),
-        )
+        advance = partial(resources.progress, "sampling")
+        points, stats = run_chains(density, frame, starts, settings, resources.cores, advance)
         resources.progress("checking", 0)
         draws = guide.unfold(points)
         if (stuck := _stuck(stats["lp"])).any() and rescues < MOST_RESCUES:
             log.debug("chains stuck at %s", stats["lp"].mean(axis=1))
             good = points[~stuck].reshape(-1, points.shape[-1])
-            starts, kept, rescues = (
-                good[rng.choice(len(good), sampler.chains, replace=False)],
-                None,
-                rescues + 1,
-            )
+            starts = good[rng.choice(len(good), sampler.chains, replace=False)]
+            kept = None
+            rescues = rescues + 1
             continue
         if kept:
             draws = Draws(*(np.concatenate(pair, axis=1) for pair in zip(kept.draws, draws, strict=True)))
@@ -98,10 +78,7 @@ def sample(
             likelihood, kept, plans = build(plan), None, plans + 1
         elif diagnostics.divergences and fresh_starts < MOST_FRESH_STARTS:
             kept, fresh_starts = None, fresh_starts + 1
-        elif (
-            replace(diagnostics, outside={}, interpolation_error=0, divergences=0).converged
-            or have + count >= sampler.max_draws
-        ):
+        elif diagnostics.mixed or have + count >= sampler.max_draws:
             return kept
         # Chains go on from where they were, in coordinates fitted to what has been learnt.
         guide = from_draws(structure, likelihood, pooled)
@@ -109,6 +86,29 @@ def sample(
             [guide.locate(Draws(*(part[chain, -1] for part in draws))) for chain in range(sampler.chains)]
         )
         frame = _frame_of(points[..., : len(frame[0])], frame)
+
+
+def _settle(
+    guide: Guide, build: Callable[[Plan | None], Likelihood], rng: np.random.Generator, resources: Resources
+) -> tuple[Guide, Likelihood]:
+    """Find the peak, and a likelihood that is accurate around it."""
+    likelihood = build(None)
+    for _ in range(MOST_PLANS):
+        resources.progress("finding the peak", 0)
+        guide = climb(guide, likelihood)
+        values = _some_values(guide.structure, guide.unfold(guide.draw(rng, 200)))
+        if (plan := likelihood.approximation.refocused(values)) is None:
+            break
+        log.debug("new plan: %s", plan)
+        likelihood = build(plan)
+    return guide, likelihood
+
+
+def _some_values(structure: Structure, draws: Draws) -> Floats:
+    """Every cell's parameters, at as many of the draws as fit comfortably in memory."""
+    return structure.values(
+        draws.latent[:: 1 + len(draws.latent) * structure.cells.fixed.size // MOST_VALUES]
+    )
 
 
 def _stuck(log_densities: Floats) -> np.ndarray:
@@ -138,9 +138,7 @@ def _appraise(
     approximation = likelihood.approximation
     if approximation.plan is None:
         return diagnostics, None
-    values = structure.values(
-        draws.latent[:: max(1, len(draws.latent) * structure.cells.fixed.size // 20_000_000)]
-    )
+    values = _some_values(structure, draws)
     diagnostics = replace(
         diagnostics, interpolation_error=approximation.error(values), outside=approximation.outside(values)
     )

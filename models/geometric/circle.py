@@ -22,10 +22,12 @@ from ..kernels.random import uniform
 from ..kernels.spline import LINEAR, LOG
 from ..likelihood import Arrays, Cells
 from ..parameters import Parameter
+from .context import Context
 from .convolution import Terms
-from .walk import START_BIAS, START_SPREAD, Context, Walk
+from .walk import START_BIAS, START_SPREAD, Walk
 
 FULL_BIAS = 4.0
+TINY = 1e-280
 MODES = 20  # of the start's direction
 START = (
     Parameter(
@@ -169,10 +171,8 @@ class Circular(Walk):
     def terms(self, context: Context, series: Series) -> Terms:
         trials, events = context.trials, context.events
         assert trials.error is not None
-        bearing, weights = (
-            self.bearings(trials.design)[events.trial],
-            np.zeros((len(events), len(series.orders))),
-        )
+        bearing = self.bearings(trials.design)[events.trial]
+        weights = np.zeros((len(events), len(series.orders)))
         weights[:, : len(series.any_orders)] = np.cos(np.outer(bearing, series.any_orders))
         weights[events.specific] = series.basis(trials.error[events.trial], bearing)[events.specific]
         counts = np.where(events.specific, len(series.orders), len(series.any_orders))
@@ -246,10 +246,8 @@ def set_out(
     next free counter. The quality's vector varies as a round normal."""
     heading, (share, concentration) = 0.0, compiled_ring(values[row, START_BIAS], values[row, START_SPREAD])
     if quality_spread > 0:
-        size, angle = (
-            quality_spread * math.sqrt(-2 * math.log(uniform(key, 0))),
-            2 * math.pi * uniform(key, 1),
-        )
+        size = quality_spread * math.sqrt(-2 * math.log(uniform(key, 0)))
+        angle = 2 * math.pi * uniform(key, 1)
         along, across = quality + size * math.cos(angle), size * math.sin(angle)
         quality, heading = math.hypot(along, across), math.atan2(across, along)
     if share == 0:
@@ -261,3 +259,8 @@ def set_out(
 
 def wrapped(angles: Floats) -> Floats:
     return np.pi - (np.pi - angles) % (2 * np.pi)
+
+
+def floored(density: Any, centred: bool) -> Floats:
+    """A start's Fourier series is cut short, and so ripples around zero where reports hardly ever fall."""
+    return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=-3, keepdims=True))

@@ -34,6 +34,7 @@ from .circle import (
     START_SPANS,
     Circular,
     Series,
+    floored,
     is_centred,
     ring,
     set_out,
@@ -41,10 +42,10 @@ from .circle import (
     von_mises,
     wrapped,
 )
-from .circular_walk import floored
+from .context import Context
 from .convolution import Terms, convolve, nudged
 from .tables import for_each
-from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, WALK_LAG, Context
+from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, WALK_LAG
 
 QUALITY_SPREAD = 2
 SLOWEST_DECAY = 2.404825557695773**2 / 2  # from the first zero of J0
@@ -227,11 +228,9 @@ def _score(
     probes, count, height = nudged(values, rest[0]), len(times), 2 + any_response[0]
     rows = np.empty((len(probes), height, count))
     for probe in range(len(probes)):
-        radius, drift, variance = (
-            probes[probe, THRESHOLD],
-            probes[probe, QUALITY],
-            probes[probe, QUALITY_SPREAD] ** 2,
-        )
+        radius = probes[probe, THRESHOLD]
+        drift = probes[probe, QUALITY]
+        variance = probes[probe, QUALITY_SPREAD] ** 2
         for at in range(0, count, WIDTH):
             time, origin = load(times, at), probe * height * count + at
             s, widened = time * radius**-2, 1.0 + variance * time

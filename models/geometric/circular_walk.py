@@ -24,18 +24,22 @@ from .circle import (
     MODES,
     START,
     START_SPANS,
+    TINY,
     Circular,
     Series,
+    floored,
     ring,
     set_out,
     start_weights,
     von_mises,
     wrapped,
 )
+from .context import Context
 from .convolution import Terms
 from .geometry import gamma_densities
 from .tables import RATE_SPAN, for_each
 from .walk import (
+    PACE,
     QUALITY,
     RATE,
     START_BIAS,
@@ -45,13 +49,11 @@ from .walk import (
     THRESHOLD_SPREAD,
     VARYING_THRESHOLD,
     WALK_LAG,
-    Context,
 )
 
 QUALITY_SPREAD = THRESHOLD_SPREAD + 1
 RINGS, OVERSHOOTS, SPREAD_NODES, RADII = 128, 16, 24, 6
 LONGEST = 10_000_000
-TINY = 1e-280
 _POINTS, _WIDTHS = np.polynomial.legendre.leggauss(SPREAD_NODES)
 
 
@@ -132,13 +134,7 @@ class CircularWalk(Circular):
 
     def derived(self, design: Design) -> tuple[Derived, ...]:
         return (
-            Derived(
-                "pace",
-                "threshold² / rate, the walk's time scale",
-                "s",
-                ("threshold", "rate"),
-                lambda threshold, rate: threshold**2 / rate,
-            ),
+            PACE,
             Derived(
                 "precision",
                 "threshold × quality, about the concentration of reports",
@@ -282,8 +278,3 @@ def _radii(thresholds: Floats, reach: float) -> tuple[Floats, Floats]:
     )
     radii = 1 + (places + 0.5) * reach / RADII
     return np.maximum(radii, 1e-3), np.maximum(1 - np.abs(radii - thresholds[:, None]) / reach, 0) / RADII
-
-
-def floored(density: Any, centred: bool) -> Floats:
-    """A start's Fourier series is cut short, and so ripples around zero where reports hardly ever fall."""
-    return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=-3, keepdims=True))

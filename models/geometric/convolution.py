@@ -14,15 +14,16 @@ The rows are cheap beside the sum over trials, so their slopes come from nudging
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.arrays import Floats, Ints, offsets_of, unroll
 from ..events import Events, scatter
 from ..kernels.compiling import inlined, kernel
-from ..kernels.lag import ENDLESS, LAG, LAG_SPREAD, LAPSE, lag_chance, log_wait, with_lapses
-from ..kernels.lanes import WIDTH, if_below, load, spread, store, total
-from ..kernels.special import NORMAL_PEAK, exp
+from ..kernels.lag import ENDLESS, LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, log_wait, with_lapses
+from ..kernels.lanes import WIDTH, load, spread, store, total
+from ..kernels.special import exp
 from ..likelihood import Arrays, Cells
 
 LOG_SPACING = 0.1  # of the rows' times; before the first, rows are extended as powers of t
@@ -81,7 +82,6 @@ def lay_out(
         "log_widths": math.log(spacing) - np.logaddexp(0, plunge - place) + np.log1p(plunge),
         "cell_slots": cell_slots,
         "cell_nodes": cell_nodes,
-        "starts": starts,
         "latest": packed(horizon),
         "exact": packed(events.exact.astype(np.int64), 1),
         "weight": packed(events.weight),
@@ -91,6 +91,7 @@ def lay_out(
         "counts": packed(terms.counts),
         "weights": packed(terms.weights),
         "log_factor": packed(terms.log_factor),
+        "starts": starts,
         "shortest": waits[0][: starts[-1] * (not events.exact.all())].copy(),
         "longest": waits[1],
     }
@@ -123,13 +124,11 @@ def _interpolation(
     if place < 0:
         return 0, (1 - place, place, 0.0, 0.0), (-1 / LOG_SPACING, 1 / LOG_SPACING, 0.0, 0.0)
     first = min(max(int(place) - 1, 0), count - 4)
-    a, b, c, d, scale = (
-        place - first,
-        place - first - 1,
-        place - first - 2,
-        place - first - 3,
-        1 / LOG_SPACING,
-    )
+    a = place - first
+    b = place - first - 1
+    c = place - first - 2
+    d = place - first - 3
+    scale = 1 / LOG_SPACING
     slopes = (
         -(b * c + b * d + c * d) / 6 * scale,
         (a * c + a * d + c * d) / 2 * scale,
@@ -139,145 +138,189 @@ def _interpolation(
     return first, (-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6), slopes
 
 
+class Slots(NamedTuple):
+    """The events in their slots, as `lay_out` gives them."""
+
+    latest: Floats
+    exact: Ints
+    weight: Floats
+    guess: Floats
+    unbounded: Floats
+    first_row: Ints
+    counts: Ints
+    weights: Floats
+    log_factor: Floats
+    starts: Ints
+    shortest: Floats
+    longest: Floats
+
+
 @kernel
 def convolve(
     values: Floats, rows: Floats, penalties: Floats, free: Ints, row_start: Floats, times: Floats,
-    log_widths: Floats, cell_slots: Ints, cell_nodes: Ints, starts: Ints, latest: Floats, exact: Ints,
-    weight: Floats, guess: Floats, unbounded: Floats, first_row: Ints, counts: Ints, weights: Floats,
-    log_factor: Floats, shortest: Floats, longest: Floats,
+    log_widths: Floats, cell_slots: Ints, cell_nodes: Ints, *events: np.ndarray,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     """`rows` and `penalties` are for the values that `nudged` gives."""
-    (_, height, coarse), nodes, zero = rows.shape, len(times), spread(0.0)
-    gradient, log_mass, result, penalty = np.zeros(values.shape), np.empty(len(weight)), zero, 0.0
+    (_, height, coarse), nodes, slots = rows.shape, len(times), Slots(*events)
+    gradient, log_mass, result = np.zeros(values.shape), np.empty(len(slots.weight)), 0.0
     fine, by_fine, by_row = np.empty((height, nodes)), np.empty((height, nodes)), np.empty((height, coarse))
-    nearest, cubic = np.empty(nodes, np.uint64), np.empty((nodes, 4))
-    for node in range(nodes if len(longest) else 0):
-        nearest[node], live, _ = _interpolation(times[node], row_start[0], coarse)
-        cubic[node, 0], cubic[node, 1], cubic[node, 2], cubic[node, 3] = live
-    masses, lag_slopes, parts, windows = (
+    scratch = (
         np.empty(WIDTH),
         np.empty((2, WIDTH, WIDTH)),
         np.empty((WIDTH, nodes)),
         np.empty((WIDTH, 2), np.int64),
     )
-    density = 1 / (times[-1] - times[-2])
+    nearest, cubic = np.empty(nodes, np.uint64), np.empty((nodes, 4))
+    for node in range(cell_nodes.max()):
+        nearest[node], live, _ = _interpolation(times[node], row_start[0], coarse)
+        cubic[node, 0], cubic[node, 1], cubic[node, 2], cubic[node, 3] = live
     for cell in range(len(values)):
-        base, used = cell * (1 + len(free)), cell_nodes[cell]
+        base, span = cell * (1 + len(free)), (cell_slots[cell], cell_slots[cell + 1])
         for row in range(height):
-            for node in range(used):
-                at, value = nearest[node], 0.0
+            for node in range(cell_nodes[cell]):
+                value = 0.0
                 for corner in range(4):
-                    value += cubic[node, corner] * rows[base, row, at + np.uint64(corner)]
+                    value += cubic[node, corner] * rows[base, row, nearest[node] + np.uint64(corner)]
                 fine[row, node], by_fine[row, node] = value, 0
         by_row[:] = 0
-        lag, variability = values[cell, LAG], values[cell, LAG_SPREAD]
-        centre, sharpness = spread(math.log(max(lag, 1e-9))), spread(1 / max(variability, 1e-9))
-        longest_lag, shortest_lag = lag * math.exp(REACH * variability), lag * math.exp(-REACH * variability)
-        by_centre = by_spread = by_lapse = zero
-        for block in range(cell_slots[cell], cell_slots[cell + 1], WIDTH):
-            for lane in range(WIDTH):
-                slot, mass, centre_slope, spread_slope = block + lane, zero, zero, zero
-                row, count, origin = first_row[slot], counts[slot], starts[slot]
-                if not len(longest):  # the lag is fixed
-                    masses[lane] = lag_slopes[0, lane, 0] = 0.0
-                    if latest[slot] > lag:
-                        first, live, slopes = _interpolation(latest[slot] - lag, row_start[0], coarse)
-                        value, slope = log_factor[slot], 0.0
-                        for term in range(count):
-                            for corner in range(4):
-                                value += (
-                                    weights[slot, term]
-                                    * live[corner]
-                                    * rows[base, row + term, first + corner]
-                                )
-                                slope += (
-                                    weights[slot, term]
-                                    * slopes[corner]
-                                    * rows[base, row + term, first + corner]
-                                )
-                        masses[lane] = math.exp(max(value, -200))
-                        lag_slopes[0, lane, 0] = -masses[lane] * slope / (latest[slot] - lag)
-                    continue
-                low = (latest[slot] - longest_lag) * density if exact[slot] else 0.0
-                low = int(low + CROWDED_NODES - 1) // WIDTH * WIDTH if low > 2 * CROWDING else 0
-                high = min(
-                    int(max(latest[slot] - shortest_lag, 0) * density) + CROWDED_NODES + 2,
-                    starts[slot + 1] - origin,
-                )
-                windows[lane, 0], windows[lane, 1] = low, high
-                for node in range(low, high, WIDTH):
-                    log_part, wait = load(log_widths, node) + log_factor[slot], load(longest, origin + node)
-                    for term in range(count):
-                        log_part += load(fine, (row + term) * nodes + node) * weights[slot, term]
-                    if exact[slot]:
-                        z = (wait - centre) * sharpness
-                        part = if_below(
-                            wait,
-                            -0.5 * ENDLESS,
-                            0.0,
-                            exp(log_part - 0.5 * z * z - wait) * (sharpness * NORMAL_PEAK),
-                        )
-                        centre_slope += part * z * sharpness
-                        spread_slope += part * (z * z - 1.0)
-                    else:
-                        decided, chance = (
-                            exp(log_part),
-                            lag_chance(load(shortest, origin + node), wait, centre, sharpness),
-                        )
-                        part = decided * chance[0]
-                        centre_slope += decided * chance[1]
-                        spread_slope += decided * chance[2]
-                    mass += part
-                    store(parts, lane * nodes + node, part)
-                masses[lane] = total(mass) + unbounded[slot]
-                store(lag_slopes, lane * WIDTH, centre_slope)
-                store(lag_slopes, (WIDTH + lane) * WIDTH, spread_slope)
-
-            logs, by_mass, lapse_slope = with_lapses(
-                load(masses, 0), load(guess, block), spread(values[cell, LAPSE]), load(weight, block)
+        if len(slots.longest):
+            result += _varying_lag(
+                values[cell], slots, span, times, log_widths, fine, scratch, log_mass, gradient[cell], by_fine
             )
-            store(log_mass, block, logs)
-            result += logs * load(weight, block)
-            by_lapse += lapse_slope
-            store(masses, 0, by_mass if len(longest) else by_mass * load(masses, 0))
-            store(lag_slopes, WIDTH * WIDTH, load(lag_slopes, WIDTH * WIDTH) if len(longest) else by_mass)
-            for lane in range(WIDTH):
-                slot, pull = block + lane, masses[lane]
-                if not len(longest):
-                    if latest[slot] > lag:
-                        first, live, _ = _interpolation(latest[slot] - lag, row_start[0], coarse)
-                        gradient[cell, LAG] += lag_slopes[1, 0, lane] * lag_slopes[0, lane, 0]
-                        for term in range(counts[slot]):
-                            for corner in range(4):
-                                by_row[first_row[slot] + term, first + corner] += (
-                                    pull * weights[slot, term] * live[corner]
-                                )
-                    continue
-                by_centre += load(lag_slopes, lane * WIDTH) * pull
-                by_spread += load(lag_slopes, (WIDTH + lane) * WIDTH) * pull
-                for term in range(counts[slot]):
-                    at, share = (first_row[slot] + term) * nodes, pull * weights[slot, term]
-                    for node in range(windows[lane, 0], windows[lane, 1], WIDTH):
-                        store(
-                            by_fine,
-                            at + node,
-                            load(by_fine, at + node) + load(parts, lane * nodes + node) * share,
-                        )
-
-        gradient[cell, LAG] += total(by_centre) / max(lag, 1e-9)
-        gradient[cell, LAG_SPREAD], gradient[cell, LAPSE] = total(by_spread * sharpness), total(by_lapse)
+        else:
+            result += _fixed_lag(
+                values[cell],
+                slots,
+                span,
+                row_start[0],
+                rows[base],
+                scratch[0],
+                log_mass,
+                gradient[cell],
+                by_row,
+            )
         for row in range(height):
-            for node in range(used):
+            for node in range(cell_nodes[cell]):
                 for corner in range(4):
                     by_row[row, nearest[node] + np.uint64(corner)] += cubic[node, corner] * by_fine[row, node]
-        penalty += penalties[base]
+        result -= penalties[base]
         for which, column in enumerate(free):
-            change, size = zero, height * coarse
+            change, size, probe = spread(0.0), height * coarse, base + 1 + which
             for at in range(0, size, WIDTH):
-                change += load(by_row, at) * (
-                    load(rows, (base + 1 + which) * size + at) - load(rows, base * size + at)
-                )
-            gradient[cell, column] = (total(change) - penalties[base + 1 + which] + penalties[base]) / _nudge(
+                change += load(by_row, at) * (load(rows, probe * size + at) - load(rows, base * size + at))
+            gradient[cell, column] = (total(change) - penalties[probe] + penalties[base]) / _nudge(
                 values[cell, column]
             )
-    return total(result) - penalty, gradient, log_mass
+    return result, gradient, log_mass
+
+
+@inlined
+def _score_block(
+    lapse: float, slots: Slots, block: int, masses: Floats, log_mass: Floats, gradient: Floats
+) -> float:
+    """Mix in lapses for eight events. Returns their log likelihood, and turns `masses` into its slopes in
+    them.
+    """
+    weight = load(slots.weight, block)
+    logs, by_mass, by_lapse = with_lapses(load(masses, 0), load(slots.guess, block), spread(lapse), weight)
+    store(log_mass, block, logs)
+    store(masses, 0, by_mass)
+    gradient[LAPSE] += total(by_lapse)
+    return total(logs * weight)
+
+
+@inlined
+def _density_at(time: float, earliest: float, rows: Floats, slots: Slots, slot: int) -> float:
+    if time <= 0:
+        return 0.0
+    first, live, _ = _interpolation(time, earliest, rows.shape[1])
+    value = slots.log_factor[slot]
+    for term in range(slots.counts[slot]):
+        for corner in range(4):
+            value += (
+                slots.weights[slot, term] * live[corner] * rows[slots.first_row[slot] + term, first + corner]
+            )
+    return math.exp(max(value, -200))
+
+
+@inlined
+def _fixed_lag(
+    values: Floats, slots: Slots, span: tuple[int, int], earliest: float, rows: Floats, masses: Floats,
+    log_mass: Floats, gradient: Floats, by_row: Floats,
+) -> float:  # fmt: skip
+    """One cell's log likelihood, where each decision came exactly `lag` before its response."""
+    result = 0.0
+    for block in range(span[0], span[1], WIDTH):
+        for lane in range(WIDTH):
+            masses[lane] = _density_at(
+                slots.latest[block + lane] - values[LAG], earliest, rows, slots, block + lane
+            )
+        densities = load(masses, 0)
+        result += _score_block(values[LAPSE], slots, block, masses, log_mass, gradient)
+        store(masses, 0, load(masses, 0) * densities)
+        for slot in range(block, block + WIDTH):
+            time = slots.latest[slot] - values[LAG]
+            if time > 0:
+                first, live, slopes = _interpolation(time, earliest, rows.shape[1])
+                for term in range(slots.counts[slot]):
+                    row, pull = slots.first_row[slot] + term, masses[slot - block] * slots.weights[slot, term]
+                    for corner in range(4):
+                        by_row[row, first + corner] += pull * live[corner]
+                        gradient[LAG] -= pull * slopes[corner] * rows[row, first + corner] / time
+    return result
+
+
+@inlined
+def _varying_lag(
+    values: Floats, slots: Slots, span: tuple[int, int], times: Floats, log_widths: Floats, fine: Floats,
+    scratch: tuple, log_mass: Floats, gradient: Floats, by_fine: Floats,
+) -> float:  # fmt: skip
+    """One cell's log likelihood, summing for each event over the nodes that its lag can reach."""
+    (masses, lag_slopes, parts, windows), nodes, zero = scratch, len(times), spread(0.0)
+    lag, variability, nodes_a_second = values[LAG], values[LAG_SPREAD], 1 / (times[-1] - times[-2])
+    centre, sharpness = spread(math.log(lag)), spread(1 / variability)
+    longest_lag, shortest_lag = lag * math.exp(REACH * variability), lag * math.exp(-REACH * variability)
+    result, by_centre, by_spread = 0.0, zero, zero
+    for block in range(span[0], span[1], WIDTH):
+        for lane in range(WIDTH):
+            slot, mass, centre_slope, spread_slope = block + lane, zero, zero, zero
+            row, origin, exact = slots.first_row[slot], slots.starts[slot], slots.exact[slot]
+            soonest = (slots.latest[slot] - longest_lag) * nodes_a_second if exact else 0.0
+            low = int(soonest + CROWDED_NODES - 1) // WIDTH * WIDTH if soonest > 2 * CROWDING else 0
+            high = int(max(slots.latest[slot] - shortest_lag, 0) * nodes_a_second) + CROWDED_NODES + 2
+            windows[lane, 0], windows[lane, 1] = low, min(high, slots.starts[slot + 1] - origin)
+            for node in range(low, windows[lane, 1], WIDTH):
+                log_decided, wait = (
+                    load(log_widths, node) + slots.log_factor[slot],
+                    load(slots.longest, origin + node),
+                )
+                for term in range(slots.counts[slot]):
+                    log_decided += load(fine, (row + term) * nodes + node) * slots.weights[slot, term]
+                if exact:
+                    part = lag_density(wait, centre, sharpness, log_decided)
+                else:
+                    decided = exp(log_decided)
+                    chance = lag_chance(load(slots.shortest, origin + node), wait, centre, sharpness)
+                    part = decided * chance[0], decided * chance[1], decided * chance[2]
+                mass += part[0]
+                centre_slope += part[1]
+                spread_slope += part[2]
+                store(parts, lane * nodes + node, part[0])
+            masses[lane] = total(mass) + slots.unbounded[slot]
+            store(lag_slopes, lane * WIDTH, centre_slope)
+            store(lag_slopes, (WIDTH + lane) * WIDTH, spread_slope)
+        result += _score_block(values[LAPSE], slots, block, masses, log_mass, gradient)
+        for lane in range(WIDTH):
+            slot, pull = block + lane, masses[lane]
+            by_centre += load(lag_slopes, lane * WIDTH) * pull
+            by_spread += load(lag_slopes, (WIDTH + lane) * WIDTH) * pull
+            for term in range(slots.counts[slot]):
+                at, share = (slots.first_row[slot] + term) * nodes, pull * slots.weights[slot, term]
+                for node in range(windows[lane, 0], windows[lane, 1], WIDTH):
+                    store(
+                        by_fine,
+                        at + node,
+                        load(by_fine, at + node) + load(parts, lane * nodes + node) * share,
+                    )
+    gradient[LAG], gradient[LAG_SPREAD] = total(by_centre) / lag, total(by_spread) / variability
+    return result

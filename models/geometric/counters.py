@@ -13,8 +13,9 @@ from ...data.settings import Settings
 from ...data.tasks import Choice, Label
 from ...data.trials import UNKNOWN
 from ..parameters import PER_PARTICIPANT, Parameter
+from .context import Context
 from .convolution import Terms
-from .walk import Context, Walk
+from .walk import Walk
 
 CHOICE_QUALITY = Parameter(
     "quality",
@@ -111,10 +112,8 @@ class Counters(Walk):
         )
 
     def kinds(self, design: Design) -> Kinds:
-        offered, strength = (
-            np.arange(design.k.max()) < design.k[:, None],
-            self.log_strengths(design, np.maximum(design.target, 0)),
-        )
+        offered = np.arange(design.k.max()) < design.k[:, None]
+        strength = self.log_strengths(design, np.maximum(design.target, 0))
         strength = strength - np.where(offered, strength, -np.inf).max(axis=1, keepdims=True)
         favoured, trial = self.favoured(design) & self.is_biased, np.arange(len(design))[:, None]
         order = np.lexsort((-strength, ~favoured, ~offered))
@@ -146,10 +145,8 @@ class Counters(Walk):
         target, several = np.maximum(design.target, 0), np.zeros(len(trials))
         chosen = trials.choice
         if not _choices_known(trials):
-            chosen, several = (
-                np.where(trials.correct, target, target == 0),
-                np.log(np.where(trials.correct, 1, design.k - 1)),
-            )
+            chosen = np.where(trials.correct, target, target == 0)
+            several = np.log(np.where(trials.correct, 1, design.k - 1))
         row = np.where(events.specific, kinds.of[events.trial, chosen[events.trial]], kinds.count.shape[1])
         return Terms(
             row,

@@ -50,11 +50,9 @@ def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favou
     """Rows of steps, choices and whole thresholds. A walk that starts beyond a bound stops on its
     first step.
     """
-    result, room, cumulative = (
-        np.zeros((3, len(keys)), np.int64),
-        np.zeros(k.max(), np.int64),
-        np.zeros((1, k.max())),
-    )
+    result = np.zeros((3, len(keys)), np.int64)
+    room = np.zeros(k.max(), np.int64)
+    cumulative = np.zeros((1, k.max()))
     for trial, key in enumerate(keys):
         row, count, counts, weights = cell[trial], k[trial], room[: k[trial]], 0.0
         varied = values[row, THRESHOLD_SPREAD] * (uniform(key, -40) - uniform(key, -41))
@@ -63,10 +61,8 @@ def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favou
         for position in range(count):
             weights += math.exp(quality * strength[trial, position]) if strength[trial, position] else 1.0
             cumulative[0, position] = weights
-        bias, head_start = (
-            _whole(values[row, START_BIAS], uniform(key, -2)),
-            _whole(values[row, START_SPREAD], uniform(key, -3)),
-        )
+        bias = _whole(values[row, START_BIAS], uniform(key, -2))
+        head_start = _whole(values[row, START_SPREAD], uniform(key, -3))
         taken, leader = _start(counts, favoured[trial], bias, head_start, key)
         for step in range(1, LONGEST):
             position = _step(cumulative, 0, count, uniform(key, step) * weights)
@@ -94,11 +90,9 @@ def first_passages(
     for node in range(nodes):
         weights = np.exp(qualities[node] * strength)
         cumulative[node], log_totals[node] = np.cumsum(weights) / weights.sum(), math.log(weights.sum())
-    result, counts, ratios = (
-        np.zeros((steps, kinds, nodes)),
-        np.zeros(count, np.int64),
-        np.empty(nodes),
-    )
+    result = np.zeros((steps, kinds, nodes))
+    counts = np.zeros(count, np.int64)
+    ratios = np.empty(nodes)
     for walk, key in enumerate(keys):
         taken, leader = _start(counts, favoured, bias, head_start, key)
         node, gathered = walk % nodes, 0.0
@@ -108,20 +102,16 @@ def first_passages(
             gathered += strength[position]
             leader = position if counts[position] > counts[leader] else leader
             if count * counts[leader] - taken - step >= level * (count - 1):
-                own, everything = (
-                    qualities[node] * gathered - log_totals[node] * step,
-                    spread(0.0),
-                )
+                own = qualities[node] * gathered - log_totals[node] * step
+                everything = spread(0.0)
                 for at in range(0, nodes, WIDTH):
                     ratio = exp(
                         minimum(load(qualities, at) * gathered - load(log_totals, at) * step - own, 300.0)
                     )
                     store(ratios, at, ratio)
                     everything += ratio
-                origin, scale = (
-                    ((step - 1) * kinds + kind[leader]) * nodes,
-                    nodes / total(everything),
-                )
+                origin = ((step - 1) * kinds + kind[leader]) * nodes
+                scale = nodes / total(everything)
                 for at in range(0, nodes, WIDTH):
                     store(result, origin + at, load(result, origin + at) + load(ratios, at) * scale)
                 break

@@ -13,10 +13,11 @@ from ..kernels.lanes import WIDTH, absolute, load, maximum, spread, store
 from ..kernels.special import LOG_2, Lanes, exp, log
 from ..likelihood import Arrays
 from ..parameters import LAG_SPREAD, LAPSE, PER_PARTICIPANT, Parameter
+from .context import Context
 from .convolution import Terms, convolve, nudged
 from .counters import CHOICE_QUALITY, COUNTING, Counters
 from .gamma import log_tail
-from .walk import QUALITY, RATE, START_BIAS, START_SPREAD, STEP_RATE, THRESHOLD, WALK_LAG, Context
+from .walk import QUALITY, RATE, START_BIAS, START_SPREAD, STEP_RATE, THRESHOLD, WALK_LAG
 
 
 class Race(Counters):
@@ -68,11 +69,9 @@ class Race(Counters):
 
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
         rng = np.random.default_rng(keys[:4])
-        target, time, choice = (
-            self.draw_targets(design, rng),
-            np.empty(len(design)),
-            np.empty(len(design), np.int64),
-        )
+        target = self.draw_targets(design, rng)
+        time = np.empty(len(design))
+        choice = np.empty(len(design), np.int64)
         _run(
             rng,
             np.ascontiguousarray(values),

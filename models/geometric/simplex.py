@@ -17,11 +17,13 @@ from ..kernels.spline import LOG
 from ..likelihood import Arrays, Cells, Plan
 from ..parameters import LAG_SPREAD, LAPSE, PER_PARTICIPANT, Parameter
 from . import lattice_paths
+from .context import Context
 from .convolution import Terms
 from .counters import CHOICE_QUALITY, COUNTING, Counters
 from .geometry import gamma_densities
 from .tables import RATE_SPAN, whole_span
 from .walk import (
+    PACE,
     QUALITY,
     RATE,
     START_BIAS,
@@ -31,7 +33,6 @@ from .walk import (
     THRESHOLD_SPREAD,
     VARYING_THRESHOLD,
     WALK_LAG,
-    Context,
 )
 
 MOST_SETTINGS = 128
@@ -148,22 +149,14 @@ class Simplex(Counters):
 
     def rows(self, context: Context) -> tuple[Any, Arrays, Terms]:
         kinds = self.kinds(context.trials.design)
-        setting, rows = (
-            kinds.as_columns()[context.cells.example],
-            kinds.count.shape[1] + (not context.events.specific.all()),
-        )
+        setting = kinds.as_columns()[context.cells.example]
+        rows = kinds.count.shape[1] + (not context.events.specific.all())
         log_density = partial(_log_density, context.plan["streams"], rows)
         return *context.tabulated(self, RATE, setting, np.ones(rows), log_density), self.terms(context, kinds)
 
     def derived(self, design: Design) -> tuple[Derived, ...]:
         return (
-            Derived(
-                "pace",
-                "threshold² / rate, the walk's time scale",
-                "s",
-                ("threshold", "rate"),
-                lambda threshold, rate: threshold**2 / rate,
-            ),
+            PACE,
             Derived(
                 "sensitivity",
                 "threshold × quality",

@@ -108,12 +108,10 @@ def score(
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     probes, (count, stride, rate), corners = nudged(values, rest[0]), sizes, 4 ** len(smooth)
     rows, penalties = np.empty((len(probes), len(constant_rows), count)), np.zeros(len(probes))
-    weights, places, slopes, unused = (
-        np.empty(corners),
-        np.empty(corners, np.int64),
-        np.empty((len(smooth), 8)),
-        np.zeros(probes.shape),
-    )
+    weights = np.empty(corners)
+    places = np.empty(corners, np.int64)
+    slopes = np.empty((len(smooth), 8))
+    unused = np.zeros(probes.shape)
     shares, offsets = np.empty(2 ** len(whole)), np.empty(2 ** len(whole), np.int64)
     for probe in range(len(probes)):
         for column, power in enumerate(powers):

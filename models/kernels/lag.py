@@ -18,13 +18,18 @@ def log_wait(wait: Floats) -> Floats:
 
 
 @inlined
-def lag_density(wait: Lanes, centre: Lanes, sharpness: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+def lag_density(
+    wait: Lanes, centre: Lanes, sharpness: Lanes, log_factor: Lanes = 0.0
+) -> tuple[Lanes, Lanes, Lanes]:
     """The lag's density at a log wait, and its slopes in log lag and log spread.
 
-    `centre` is the log of the median lag, and `sharpness` is 1 / lag_spread.
+    `centre` is the log of the median lag, and `sharpness` is 1 / lag_spread. A `log_factor` is
+    multiplied in at no cost.
     """
     z = (wait - centre) * sharpness
-    density = if_below(wait, -0.5 * ENDLESS, 0.0, exp(-0.5 * z * z - wait) * (sharpness * NORMAL_PEAK))
+    density = if_below(
+        wait, -0.5 * ENDLESS, 0.0, exp(log_factor - 0.5 * z * z - wait) * (sharpness * NORMAL_PEAK)
+    )
     return density, density * z * sharpness, density * (z * z - 1.0)
 
 

@@ -49,12 +49,10 @@ def log_odds_and_slopes(
         a, b, c, d = ratio_terms(maximum(tallest - depth, 1.0), total, step, k, beliefs)
         c, d = maximum(c, 1e-9), maximum(d, 1e-9)
         inverse = 1.0 / (a * b * c * d)
-        over_a, over_b, over_c, over_d = (
-            b * c * d * inverse,
-            a * c * d * inverse,
-            a * b * d * inverse,
-            a * b * c * inverse,
-        )
+        over_a = b * c * d * inverse
+        over_b = a * c * d * inverse
+        over_c = a * b * d * inverse
+        over_d = a * b * c * inverse
         if beads:
             over_c = over_d = zero
         ratio = b * over_a * (1.0 / (k - 1.0) if beads else c * over_d)

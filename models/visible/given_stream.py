@@ -65,10 +65,8 @@ def build(
         _replay(observer.statistic, cells.fixed, cells.index[trial], evidence, chosen, spans, *replays[-1])
     depths = spans.reshape(-1, WIDTH).max(axis=1, initial=0) + 1
     soft = not cells.is_zero(CHOICE_NOISE)
-    choice_starts, belief_starts = (
-        offsets_of(2 * WIDTH * depths * soft),
-        offsets_of(2 * WIDTH * (depths + 1) * refit),
-    )
+    choice_starts = offsets_of(2 * WIDTH * depths * soft)
+    belief_starts = offsets_of(2 * WIDTH * (depths + 1) * refit)
     choice_profile, belief_profile = (
         np.zeros(each[-1], np.float32) for each in (choice_starts, belief_starts)
     )
@@ -138,10 +136,8 @@ def _replay(
             context[own - OWN] = values[cell[event], own]
         heights[:] = 0
         for step in range(1, lengths[event] + 1):
-            leader, at = (
-                grow(heights, steps[starts[event] + step - 1], world.head_start),
-                places[event] + (step - 1) * WIDTH,
-            )
+            leader = grow(heights, steps[starts[event] + step - 1], world.head_start)
+            at = places[event] + (step - 1) * WIDTH
             evidence[at] = FORCED if step == world.max_steps else statistic(heights, leader, step, context)
             weigh_choices(heights, leader, world.head_start, 0.0, weights)
             for column in range(k):
@@ -195,12 +191,10 @@ def score(
     guess: Floats, unbounded: Floats, evidence: Floats, chosen: Floats, shortest: Floats, longest: Floats,
     choice_profile: Floats, choice_starts: Ints, belief_profile: Floats, belief_starts: Ints,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
-    log_odds_bound, beads, soft, refit = (
-        flags[0],
-        flags[1] > 0,
-        len(choice_profile) > 0,
-        len(belief_profile) > 0,
-    )
+    log_odds_bound = flags[0]
+    beads = flags[1] > 0
+    soft = len(choice_profile) > 0
+    refit = len(belief_profile) > 0
     columns, zero = values.shape[1], spread(0.0)
     gradient, log_mass, slopes = np.zeros(values.shape), np.empty(len(cell)), np.zeros(columns * WIDTH)
     scratch, result = np.empty(SCRATCH * (np.diff(starts).max() + 1)), zero
@@ -209,10 +203,8 @@ def score(
         bound, bound_slope = gather(values, cell, slot, BOUND), spread(1.0)
         if log_odds_bound:
             bound, bound_slope = log(bound / (1.0 - bound)), 1.0 / (bound * (1.0 - bound))
-        impatience, precision = (
-            gather(values, cell, slot, IMPATIENCE),
-            1.0 / gather(values, cell, slot, NOISE),
-        )
+        impatience = gather(values, cell, slot, IMPATIENCE)
+        precision = 1.0 / gather(values, cell, slot, NOISE)
         lag = maximum(gather(values, cell, slot, LAG), 1e-9)
         centre, sharpness = log(lag), 1.0 / maximum(gather(values, cell, slot, LAG_SPREAD), 1e-9)
         coldness = 1.0 / maximum(gather(values, cell, slot, CHOICE_NOISE), 1e-9) if soft else zero

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...data import Design, Task, Tokens
+from ...data import Design, Tokens, Trials
 from ...data.arrays import Floats, Ints
 from ...data.tasks import StreamTask
 from . import majority
@@ -50,10 +50,10 @@ class Known(Rule):
             return majority.tabulate(k, task.max_steps or 0)
         return np.exp(np.maximum(-odds * np.arange(LONGEST + 1), -600))
 
-    def check_task(self, task: Task) -> None:
-        super().check_task(task)
-        if isinstance(task, Tokens):
-            majority.check_size(task.k or 2, task.max_steps or 0)
+    def check(self, trials: Trials) -> None:
+        super().check(trials)
+        if isinstance(task := trials.design.task, Tokens):
+            majority.check_size(int(trials.design.k.max()), task.max_steps or 0)
 
     def evidence_unit(self, design: Design) -> float:
         return token_odds(design)

@@ -25,7 +25,7 @@ from ..kernels.compiling import source_digest
 from ..kernels.lag import ENDLESS, LAG, LAPSE
 from ..kernels.lanes import WIDTH
 from ..kernels.spline import LINEAR, LOG, LOGIT
-from ..likelihood import Approximation, Arrays, Cells, Likelihood, Plan, Resources
+from ..likelihood import Approximation, Arrays, Cells, Likelihood, Plan, Resources, more_streams
 from ..parameters import Parameter
 from .given_stream import step_waits
 from .interpolation import score
@@ -178,10 +178,8 @@ class Tabulated(Approximation):
         events, lengths, cell = self.events, self.lengths, self.cells.index[self.events.trial]
         slots, cell_slots = events.slots_by_cell(cell, lengths)
         packed = partial(scatter, slots, cell_slots[-1])
-        starts, cell_steps = (
-            offsets_of(packed(-(-lengths // WIDTH) * WIDTH)),
-            np.ones(len(self.cells), np.int64),
-        )
+        starts = offsets_of(packed(-(-lengths // WIDTH) * WIDTH))
+        cell_steps = np.ones(len(self.cells), np.int64)
         np.maximum.at(cell_steps, cell, lengths)
         event, step = unroll(lengths)
         waits = np.full((2, starts[-1]), -ENDLESS)
@@ -256,5 +254,4 @@ class Tabulated(Approximation):
         return replace(self).likelihood("half")
 
     def enlarged(self, factor: float) -> Plan | None:
-        streams = min(self.plan["streams"] * 2 ** math.ceil(math.log2(factor)), MOST_STREAMS)
-        return {**self.plan, "streams": streams} if streams > self.plan["streams"] else None
+        return more_streams(self.plan, factor, MOST_STREAMS)

@@ -92,10 +92,8 @@ def tabulate(statistic: Callable, recipe: Recipe, cores: int, progress: Callable
         matrix if column in (BOUND, IMPATIENCE) else matrix[[len(matrix) // 2]]
         for column, matrix in zip(recipe.columns, to_probe, strict=True)
     ]
-    full, half = (
-        along_axes(to_coefficients, np.asarray(full)),
-        along_axes(to_coefficients, np.asarray(half)),
-    )
+    full = along_axes(to_coefficients, np.asarray(full))
+    half = along_axes(to_coefficients, np.asarray(half))
     difference = (along_axes(to_probe, full) - direct)[..., : len(recipe.knots)] @ from_knots(recipe.knots)
     return {"full": full, "half": half, "error": np.abs(difference).sum(axis=(-2, -1)) / 2}
 

@@ -41,10 +41,8 @@ def plot_check(
     own = checks[checks["participant"] == participant]
     rows, about = _select(fit, own, statistic)
     design, title = fit.trials.design, fit_title(fit) + f", participant {participant}" * bool(participant)
-    conditions, series = (
-        list(rows["condition"].unique()),
-        [name for name in about.series if name in set(rows["series"])],
-    )
+    conditions = list(rows["condition"].unique())
+    series = [name for name in about.series if name in set(rows["series"])]
     y_label, shared = with_units(about.label, design), {"simulated": fit.trials.source.simulated}
     if rows["x"].nunique() <= 1 and against in (None, LOG_K):
         key = [(name, look(at) | UNJOINED) for at, name in enumerate(series) if name]
@@ -157,11 +155,9 @@ def _draw(axes: Axes, x: Any, rows: Any, style: dict[str, Any], joined: bool, ob
     else:
         axes.vlines(x, lower, upper, color=colour, alpha=0.3, linewidth=9)
         axes.plot(x, rows["predicted"].to_numpy(), "_", color=colour, markersize=9)
-    x, observed, error = (
-        x if observed_x is None else observed_x,
-        rows["observed"].to_numpy(),
-        rows["se"].to_numpy(),
-    )
+    x = x if observed_x is None else observed_x
+    observed = rows["observed"].to_numpy()
+    error = rows["se"].to_numpy()
     if np.isfinite(error).any():
         bars = np.column_stack([observed - error, observed + error, np.full(len(x), np.nan)]).ravel()
         axes.plot(np.repeat(x, 3), bars, color=colour, linewidth=0.9)

@@ -150,10 +150,8 @@ def plot_priors(fit: Fit) -> Figure:
         low = 0 if each.term.startswith("sd(") else min(prior.ppf(0.02), each.draws.min())
         high = max(prior.ppf(0.98), each.draws.max())
         counts, edges = np.histogram(each.draws, 20)
-        x, places = (
-            np.linspace(low, high, 60),
-            np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]]),
-        )
+        x = np.linspace(low, high, 60)
+        places = np.concatenate([edges[:1], (edges[1:] + edges[:-1]) / 2, edges[-1:]])
         for at, heights, colour in ((x, prior.pdf(x), GREY), (places, np.pad(counts, 1), COLOURS[0])):
             axes.fill_between(
                 0.5 + 0.5 * (at - low) / (high - low),

@@ -109,10 +109,8 @@ def test_each_criterion_counts(fault):
 
 
 def test_comparison_agrees_with_arviz(fits):
-    ours, theirs = (
-        compare(fits).set_index("model"),
-        az.compare({name: each.datatree for name, each in fits.items()}, round_to="none"),
-    )
+    ours = compare(fits).set_index("model")
+    theirs = az.compare({name: each.datatree for name, each in fits.items()}, round_to="none")
     assert list(ours.index) == list(theirs.index) == ["true", "flat"]
     assert ours["elpd"].to_numpy() == pytest.approx(theirs["elpd"].to_numpy(), abs=0.3)
     assert ours["dse_trials"].to_numpy() == pytest.approx(theirs["dse"].to_numpy(), rel=0.01)
@@ -178,10 +176,8 @@ def test_checks_pass_the_true_model_and_flag_the_wrong_one(fits):
 
 def test_predictions_replay_the_recorded_streams(fits):
     observed, replicate = fits["true"].trials.design.streams, next(fitting.predict(fits["true"]))
-    everyone, shorter = (
-        np.arange(len(replicate)),
-        np.minimum(observed.lengths, replicate.design.streams.lengths),
-    )
+    everyone = np.arange(len(replicate))
+    shorter = np.minimum(observed.lengths, replicate.design.streams.lengths)
     assert np.array_equal(
         observed.take(everyone, shorter).steps, replicate.design.streams.take(everyone, shorter).steps
     )

@@ -52,10 +52,8 @@ def test_terms_are_those_of_r(trials, formula, names):
 
 
 def test_columns_hold_the_predictors(trials):
-    table, matrix = (
-        trials.design.table,
-        regression(trials, "S(emphasis):log(k) + log(k) + scale(age)").columns.matrix,
-    )
+    table = trials.design.table
+    matrix = regression(trials, "S(emphasis):log(k) + log(k) + scale(age)").columns.matrix
     assert matrix[:, 2] == pytest.approx(stats.zscore(table["age"], ddof=1))
     assert matrix[:, 3] == pytest.approx(np.where(table["emphasis"] == "speed", -1, 1) * np.log(table["k"]))
 

@@ -57,7 +57,7 @@ def test_a_biased_start_moves_the_gamblers_odds():
     )
 
 
-def test_directions_without_a_bounded_lattice_are_refused():
+def test_a_start_beyond_a_bound_is_refused():
     with pytest.raises(InputError, match="start"):
         solve_lattice(Geometry.simplex(2), 1, [0.5, 0.5], start=[2, 0])
 

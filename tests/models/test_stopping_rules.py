@@ -270,7 +270,7 @@ def test_models_that_make_no_sense_for_a_task_are_refused():
     with pytest.raises(InputError, match="shows none"):
         MaxMinusNext().check_task(Choice())
     with pytest.raises(InputError, match="states"):
-        Known().check_task(Tokens(k=20, max_steps=200))
+        Known().check(simulate(MaxMinusNext(threshold=2), make_design(Tokens(max_steps=200), {"k": [2, 20]})))
 
 
 def test_bad_settings_are_all_named():
