@@ -7,6 +7,7 @@ import pandas as pd
 
 from hickfit.data import Bricks, Circle, Trials, make_design
 from hickfit.data.arrays import distinct_rows
+from hickfit.fitting.sampling.rounds import MOST_PLANS
 from hickfit.models import MaxMinusNext, simulate
 from hickfit.models.likelihood import Cells, Resources
 
@@ -31,7 +32,9 @@ def likelihood_at(model, trials, values, free=None, **plan):
     is_free = np.array([p.name in (values if free is None else free) for p in model.declared])
     cells = Cells(index, example, matrix.copy(), is_free)
     likelihood = model.build_likelihood(trials, cells, Resources())
-    if (focused := likelihood.approximation.refocused(matrix[None])) is not None:
+    for _ in range(1 if plan else MOST_PLANS):
+        if (focused := likelihood.approximation.refocused(matrix[None])) is None:
+            break
         likelihood = model.build_likelihood(trials, cells, Resources(), focused | plan)
     return likelihood, matrix
 

@@ -82,7 +82,7 @@ def people(count, cells, seed):
         [(person, *cell) for person in range(count) for cell, repeats in cells for _ in range(repeats)]
     )
     rng = np.random.default_rng(seed)
-    return table, lambda sd: rng.normal(0, sd, count)[table[0]]
+    return table, lambda sd: rng.normal(0, sd, count)[table.iloc[:, 0]]
 
 
 def test_criteria_are_recovered_and_the_ideal_observer_found():
