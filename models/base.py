@@ -190,7 +190,7 @@ class Model:
         return []
 
     def cautions(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
-        """What a reader should know before interpreting this model's estimates on these trials."""
+        """What a reader should know before interpreting the estimates, given as (draws, cells)."""
         return []
 
 

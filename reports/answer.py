@@ -121,7 +121,7 @@ def describe_cell(row: Any, x_label: str, several_x: bool) -> str:
 
 
 def _misses(results: Results, fit: Fit) -> list[str]:
-    checks, design, misses = results.checks[fit.name], fit.trials.design, []
+    checks, design, misses = results.checks[fit.name], fit.trials.design, {}
     group = checks[checks["participant"] == ""]
     for statistic in design.task.statistics():
         own = group[group["statistic"] == statistic.name]
@@ -129,7 +129,7 @@ def _misses(results: Results, fit: Fit) -> list[str]:
         if len(own) and distance(own).max() > CLEAR_MISS and own["outside"].mean() > 0.15:
             worst = own.iloc[int(np.argmax(distance(own)))]
             cell = describe_cell(worst, with_units(statistic.x_label, design), own["x"].nunique() > 1)
-            misses.append(
+            misses[-distance(own).max(), statistic.name] = (
                 f"{statistic.title}: {own['outside'].sum()} of {counted(len(own), 'value')} outside the "
                 f"interval. The worst{f' ({cell})' if cell else ''} is {number(worst['observed'])}, against "
                 f"{interval(worst['lower'], worst['upper'])} predicted."
@@ -137,7 +137,7 @@ def _misses(results: Results, fit: Fit) -> list[str]:
     more = [f"{counted(len(misses) - MOST_LISTED, 'further statistic')}: see the checks."] * (
         len(misses) > MOST_LISTED
     )
-    return misses[:MOST_LISTED] + more
+    return [misses[key] for key in sorted(misses)][:MOST_LISTED] + more
 
 
 def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:

@@ -156,18 +156,20 @@ def main_contrasts(fit: Fit) -> dict[str, Contrast]:
 
 def curves(fit: Fit) -> list[tuple[Curve, pd.DataFrame]]:
     """What the model offers to draw for the median participant, with the labels of the conditions."""
-    rows, values = _typical_values(fit)
+    names = [parameter.name for parameter in fit.structure.parameters]
+    rows = Rows(fit, names, personal=False)
+    values = {name: rows.values(name) for name in names}
     return [(curve, rows.labels) for curve in fit.model.curves(fit.trials, values)]
 
 
 def cautions(fit: Fit) -> list[str]:
-    return fit.model.cautions(fit.trials, _typical_values(fit)[1])
-
-
-def _typical_values(fit: Fit) -> tuple["Rows", dict[str, Floats]]:
-    names = [parameter.name for parameter in fit.structure.parameters]
-    rows = Rows(fit, names, personal=False)
-    return rows, {name: rows.values(name) for name in names}
+    """What the model has to say about the posterior, judged on a sample of the participants' cells."""
+    structure = fit.structure
+    cells = np.unique(np.linspace(0, len(structure.cells) - 1, 100).astype(int))
+    values = np.array([structure.values(latent)[cells] for latent in fit.draws.thin(300).latent])
+    return fit.model.cautions(
+        fit.trials, {each.name: values[..., at] for at, each in enumerate(structure.parameters)}
+    )
 
 
 class Rows:

@@ -128,18 +128,23 @@ class Walk(Model):
         return np.zeros(len(design))
 
     def cautions(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
-        pairs = [np.log(values[name]).mean(axis=1) for name in ("threshold", "rate") if name in values]
-        if (
-            len(pairs) < 2
-            or min(each.std() for each in pairs) < 1e-9
-            or (correlation := np.corrcoef(np.array(pairs))[0, 1]) < 0.7
-        ):
+        logs = [
+            np.log(values[name]) - np.log(values[name]).mean(axis=0)
+            for name in ("threshold", "rate")
+            if name in values
+        ]
+        if len(logs) < 2 or min(each.std() for each in logs) < 1e-9:
+            return []
+        correlation = np.median(
+            (logs[0] * logs[1]).mean(axis=0) / (logs[0].std(axis=0) * logs[1].std(axis=0))
+        )
+        if correlation < 0.7:
             return []
         combinations = " and ".join(each.name for each in self.derived(trials.design))
         return [
             "Threshold, rate and quality trade off along a ridge (the first two correlate at "
-            f"{correlation:.2f} in the posterior), so each alone depends on its prior. The data measure "
-            f"{combinations} much better."
+            f"{correlation:.2f} in a participant's posterior), so each alone depends on its prior. The data "
+            f"measure {combinations} much better."
         ]
 
 
