@@ -65,7 +65,7 @@ class Model:
 
     kind: ClassVar[str]
     description: ClassVar[str]
-    citation: ClassVar[str]
+    citation: ClassVar[str]  # a line for each work
     cited_as: ClassVar[str]
     usual_task: ClassVar[str]
     equations: ClassVar[tuple[str, ...]]

@@ -16,6 +16,7 @@ from .wording import counted, interval, number, quoted, together, with_units
 # A difference in elpd counts if it is above both of these (ArviZ warns of differences below 4).
 CLEAR_ERRORS, CLEAR_SIZE = 2, 4
 CLEAR_MISS = 3.3  # predictive SDs: one value in a thousand, of the hundred or so that are checked
+SWAYED = 0.1  # a sensitivity to the prior that is worth a warning, even where the data count too
 MOST_LISTED = 6
 
 
@@ -176,11 +177,14 @@ def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:
     yield from trials.source.notes
     if subject is not None:
         rows = tables["sensitivity"]
-        rows = rows[(rows["model"] == subject.name) & (rows["diagnosis"] == "rests on the prior")]
+        rows = rows[
+            (rows["model"] == subject.name)
+            & ((rows["diagnosis"] == "rests on the prior") | (rows["prior_sensitivity"] > SWAYED))
+        ]
         if len(rows):
             terms = together(
                 f"{parameter} ({term})"
                 for parameter, term in zip(rows["parameter"], rows["term"], strict=True)
             )
-            yield f"In “{subject.name}”, the data say little about {terms}, so the prior decides."
+            yield f"In “{subject.name}”, the prior has a say in {terms}."
         yield from (f"“{subject.name}”: {caution}" for caution in estimates.cautions(subject))

@@ -4,7 +4,7 @@ from ..fitting.analysis.prediction import REPLICATES
 from ..fitting.convergence import FEWEST_EFFECTIVE, MOST_R_HAT
 from ..fitting.fits import Fit
 from .results import Results
-from .wording import counted, number, together
+from .wording import counted, number, on_link, together
 
 REFERENCES = (
     "Abril-Pla, O., et al. (2023). PyMC: A modern and comprehensive probabilistic programming framework in "
@@ -26,7 +26,9 @@ def paragraphs(results: Results) -> list[str]:
 
 
 def references(results: Results) -> list[str]:
-    return sorted({*REFERENCES, *(fit.model.citation for fit in results.fits.values())})
+    return sorted(
+        {*REFERENCES, *(each for fit in results.fits.values() for each in fit.model.citation.splitlines())}
+    )
 
 
 def _data(results: Results) -> str:
@@ -43,6 +45,8 @@ def _data(results: Results) -> str:
         if excluded
         else " No rows were excluded."
     )
+    if len(design.participants) == 1:
+        text += " With one participant, the formulas' terms for participants were left out."
     if design.rt_range != (0, float("inf")):
         text += (
             f" Likelihoods and predictions were truncated to times from {design.rt_range[0]:g} to "
@@ -84,9 +88,10 @@ def _model(fit: Fit) -> str:
     parts = []
     for name, regression in fit.structure.regressions.items():
         priors = "; ".join(f"{term} ~ {prior}" for term, prior in regression.priors_in_force().items())
-        linked = name if regression.parameter.link == "identity" else f"{regression.parameter.link}({name})"
-        parts.append(f"{linked} ~ {regression.formula} [priors: {priors}]")
-    fixed = [
+        parts.append(f"{on_link(name, regression.parameter.link)} ~ {regression.formula} [priors: {priors}]")
+    options = fit.model.options.model_dump(mode="json", exclude_defaults=True)
+    fixed = [f"{name} = {value}" for name, value in options.items()]
+    fixed += [
         f"{name} = {values[0]:g}" if (values == values[0]).all() else f"{name} at the task's values"
         for name, values in fit.structure.fixed.items()
     ]

@@ -33,5 +33,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def on_link(parameter: str, link: str) -> str:
+    return parameter if link == "identity" else f"{link}({parameter})"
+
+
 def with_units(label: str, design: Design) -> str:
     return label.format(time=design.time_unit, angle=getattr(design.task, "angle_unit", ""))

@@ -18,18 +18,18 @@ from .folder import output_folder
 if TYPE_CHECKING:
     from .running import Outcome
 
-BLOCKS, BLOCK_LENGTH, KS = 8, 32, (2, 4, 8, 12)
+BLOCK_LENGTH, KS = 32, (2, 4, 8, 12)
 
 
-def demo_trials(participants: int = 39, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+def demo_trials(participants: int = 39, seed: int = 0, blocks: int = 8) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Simulated trials on the paper's design, with time and accuracy only, and each trial's true parameters.
 
     The group's values were chosen to come near the leads of the paper's Table 2 and its mean of 21 steps.
     """
     rng = np.random.default_rng(derive_seed(seed, "demo"))
-    person, block, _ = np.indices((participants, BLOCKS, BLOCK_LENGTH)).reshape(3, -1)
-    speed = (block < BLOCKS // 2) == (person % 2 == 0)
-    k = rng.permuted(np.tile(KS, (participants * BLOCKS, BLOCK_LENGTH // len(KS))), axis=1).ravel()
+    person, block, _ = np.indices((participants, blocks, BLOCK_LENGTH)).reshape(3, -1)
+    speed = (block < blocks // 2) == (person % 2 == 0)
+    k = rng.permuted(np.tile(KS, (participants * blocks, BLOCK_LENGTH // len(KS))), axis=1).ravel()
     table = pd.DataFrame(
         {
             "participant": person + 1,

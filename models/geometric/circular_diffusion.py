@@ -45,8 +45,11 @@ from .circle import (
 from .context import Context
 from .convolution import Terms, convolve, nudged
 from .tables import for_each
-from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, WALK_LAG
+from .walk import KVAM_2016, QUALITY, START_BIAS, START_SPREAD, THRESHOLD, WALK_LAG
 
+SMITH_2016 = (
+    "Smith, P. L. (2016). Diffusion theory of decision making in continuous report. Psychological Review."
+)
 QUALITY_SPREAD = 2
 SLOWEST_DECAY = 2.404825557695773**2 / 2  # from the first zero of J0
 KNEE = 0.15
@@ -64,6 +67,7 @@ class CircularDiffusion(Circular):
     """
 
     kind = "circular-diffusion"
+    citation = f"{KVAM_2016}\n{SMITH_2016}"
     description = "drifts and diffuses in a disc until it meets the edge, and reports where"
     equations = (
         "Evidence is a two-dimensional Brownian motion of unit diffusion, with a drift of length quality "

@@ -10,7 +10,7 @@ from ..blocks import Block, Gallery, alert, figures, fold, note, table
 from ..figures.estimates import condition_names, plot_curves, plot_participants, plot_priors, predictors_in
 from ..figures.style import fit_title
 from ..results import Results
-from ..wording import interval, number, together
+from ..wording import interval, number, on_link, together
 
 MOST_ROWS = 1500  # of participants' estimates on the page, for each model
 
@@ -79,7 +79,7 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
         ["Parameter", "Term", "Estimate", "95% interval", "R-hat", "Bulk ESS"],
         (
             [
-                f"{row['link']}({row['parameter']})".replace("identity", ""),
+                on_link(row["parameter"], row["link"]),
                 row["term"],
                 *_estimate(row),
                 f"{row['r_hat']:.3f}",

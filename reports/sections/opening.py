@@ -24,7 +24,7 @@ def summary(results: Results) -> Iterator[Block]:
         )
     yield heading("Before you trust this")
     if not found.warnings:
-        yield text("Every fit converged, and no diagnostic gives cause for doubt.")
+        yield text("Every fit converged, and nothing calls for a warning.")
     yield from map(alert, found.warnings)
 
 
