@@ -22,7 +22,14 @@ REFERENCES = (
 
 def paragraphs(results: Results) -> list[str]:
     fits = list(results.fits.values())
-    return [_data(results), *_families(fits), *map(_model, fits), _sampling(fits), _evaluation(results)]
+    return [
+        _data(results),
+        *_families(fits),
+        _glossary(fits),
+        *map(_model, fits),
+        _sampling(fits),
+        _evaluation(results),
+    ]
 
 
 def references(results: Results) -> list[str]:
@@ -82,6 +89,17 @@ def _families(fits: list[Fit]) -> list[str]:
         f"{number(design.lapse_window)} {design.time_unit}."
     )
     return [*texts, f"{'In every model: ' + ' '.join(shared) + ' ' if shared else ''}{lag}{lapse}"]
+
+
+def _glossary(fits: list[Fit]) -> str:
+    """The meaning of each parameter that plays a part in some fit."""
+    entries = (
+        f"{each.name}, {each.meaning} [{each.unit}]"
+        for fit in fits
+        for column, each in enumerate(fit.structure.parameters)
+        if not fit.structure.cells.is_zero(column)
+    )
+    return f"The parameters, with their units, were: {'; '.join(dict.fromkeys(entries))}."
 
 
 def _model(fit: Fit) -> str:

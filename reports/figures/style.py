@@ -58,7 +58,7 @@ def panel(
         weight="bold",
     )
     if simulated:
-        figure.text(0.99, 0.04 / total, "simulated data", ha="right", size=FONT - 2, color=GREY)
+        figure.text(0.01, 0.04 / total, "simulated", size=FONT - 2, color=GREY)
     if key:
         handles = [Line2D([], [], markersize=4, linewidth=1.2, **style) for _, style in key]
         figure.legend(

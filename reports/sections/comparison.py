@@ -8,7 +8,7 @@ from ..blocks import Block, Gallery, alert, figures, fold, heading, note, table,
 from ..figures.comparison import plot_comparison, plot_gains, plot_prevalence
 from ..figures.style import fit_title
 from ..results import Contest, Results
-from ..wording import counted, number
+from ..wording import number, together
 
 
 def comparison(results: Results, gallery: Gallery) -> Iterator[Block]:
@@ -57,14 +57,16 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         ),
         unsound,
     )
-    for row in rows:
-        if row["high_k"]:
-            yield alert(
-                f"Under {row['model']}, {counted(row['high_k'], 'trial')} swayed the fit too much for LOO "
-                f"to be exact. Without any such trials its difference is {number(row['elpd_diff_low_k'])}, "
-                f"in place of {number(row['elpd_diff'])}. If that changes the ranking, let lapse be "
-                "estimated, trim stray times with rt_range, or let fewer effects vary by participant."
+    if any(row["high_k"] for row in rows):
+        without = [f"{row['model']} {number(row['elpd_diff_low_k'])}" for row in rows[1:]]
+        yield alert(
+            "A trial with a Pareto k above 0.7 sways the fit too much for LOO to be exact. "
+            + (f"Without those trials, the differences are {together(without)}. " if several else "")
+            + (
+                "If that changes a conclusion, let lapse be estimated, trim stray times with rt_range, or "
+                "let fewer effects vary by participant."
             )
+        )
     if not several:
         return
     ranking = "; ".join(f"{row['model']} {number(row['elpd_diff'])}" for row in rows)
