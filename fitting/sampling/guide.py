@@ -17,7 +17,7 @@ from ..hierarchy import transport
 from ..hierarchy.structure import Draws, Group, Structure
 
 NUDGE = 1e-5
-MOST_STEPS = 60
+MOST_STEPS, AVERAGED_STEPS = 60, 30
 LARGEST_MOVE = 0.7  # of any cell's parameter in one step, on its link scale
 
 
@@ -41,6 +41,15 @@ class Guide:
         for group, covariance in zip(self.structure.groups, self.covariances, strict=True):
             blocks.append(sparse.kron(sparse.eye_array(len(group.levels)), np.linalg.inv(covariance)))
         return sparse.block_diag(blocks, format="csr")
+
+    def log_prior(self, latent: Floats) -> tuple[float, Floats]:
+        """The value and slope of a normal stand-in for the prior."""
+        offset = latent.copy()
+        offset[: self.structure.coefficients] -= [
+            prior.location for prior in self.structure.coefficient_priors
+        ]
+        slope = -(self.prior_precision @ offset)
+        return 0.5 * slope @ offset, slope
 
     def solve(self, vectors: Floats) -> Floats:
         """The approximate posterior covariance times `vectors`."""
@@ -99,7 +108,7 @@ class Guide:
         root = np.diag(np.concatenate([
             np.ones(count),
             *(np.full(group.width, min(0.4, len(group.levels) ** -0.5)) for group in groups),
-            np.full(len(self.structure.partial_shapes), 0.4),
+            *(np.full(len(group.pairs), min(0.8, 2 * len(group.levels) ** -0.5)) for group in groups),
         ]))  # fmt: skip
         root[:count, :count] = np.linalg.cholesky(self.solve(np.eye(self.structure.size, count))[:count])
         return centre, root
@@ -195,25 +204,53 @@ def _typical_sd(prior: Any) -> float:
 
 def climb(guide: Guide, likelihood: Likelihood) -> Guide:
     """Find the peak by Fisher scoring, with the groups' covariances updated as in EM."""
-    structure = guide.structure
-    latent, covariances, location = guide.latent, guide.covariances, np.zeros(structure.size)
-    location[: structure.coefficients] = [prior.location for prior in structure.coefficient_priors]
+    structure, latent, covariances = guide.structure, guide.latent, guide.covariances
+
+    def height(at: Floats) -> float:
+        return likelihood(structure.values(at))[0] + guide.log_prior(at)[0]
+
     for step in range(MOST_STEPS):
         slope, information = _slope_and_information(structure, likelihood, latent)
         guide = Guide(structure, latent, information, covariances)
-
-        def height(at: Floats, precision: Any = guide.prior_precision) -> float:
-            return likelihood(structure.values(at))[0] - 0.5 * (at - location) @ precision @ (at - location)
-
-        slope -= guide.prior_precision @ (latent - location)
+        slope += guide.log_prior(latent)[1]
         move, here = guide.solve(slope), height(latent)
         if step >= 8 and slope @ move < 0.05 + 0.002 * structure.size:
             break
-        move *= min(1, LARGEST_MOVE / max(np.abs(structure.links(move)).max(), 1e-12))
+        move = _limited(structure, move)
         latent = next((latent + move / 2**n for n in range(8) if height(latent + move / 2**n) > here), latent)
         if step >= 3:
             covariances = _update_covariances(guide, latent)
     return guide
+
+
+def centre_on_mass(guide: Guide, likelihood: Likelihood, rng: np.random.Generator) -> Guide:
+    """Move from the peak to where the posterior's mass is, as variational inference would.
+
+    At the joint peak, weakly measured effects overfit and drag the shared parameters with them. Averaging the
+    slope and information over mirrored draws of the effects undoes that.
+    """
+    structure = guide.structure
+    for step in range(AVERAGED_STEPS if structure.groups else 0):
+        shared, z = (
+            guide.shared_point(guide.latent[: structure.coefficients], guide.covariances),
+            rng.standard_normal(structure.size - structure.coefficients),
+        )
+        pair = [
+            _slope_and_information(structure, likelihood, guide.unfold(np.append(shared, side * z)).latent)
+            for side in (1, -1)
+        ]
+        slope, information = ((first + second) / 2 for first, second in zip(*pair, strict=True))
+        gain = 0.6 if step < AVERAGED_STEPS / 2 else 0.25
+        guide = replace(guide, information=guide.information + gain / 2 * (information - guide.information))
+        latent = guide.latent + _limited(
+            structure, gain * guide.solve(slope + guide.log_prior(guide.latent)[1])
+        )
+        guide = replace(guide, latent=latent, covariances=_update_covariances(guide, latent))
+    return guide
+
+
+def _limited(structure: Structure, move: Floats) -> Floats:
+    return move * min(1, LARGEST_MOVE / max(np.abs(structure.links(move)).max(), 1e-12))
 
 
 def from_draws(structure: Structure, likelihood: Likelihood, draws: Draws) -> Guide:

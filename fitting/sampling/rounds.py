@@ -14,7 +14,7 @@ from ..hierarchy.structure import Draws, Structure
 from ..options import Sampler
 from .chains import Round, run_chains
 from .density import compile_density
-from .guide import Guide, climb, from_draws
+from .guide import Guide, centre_on_mass, climb, from_draws
 
 MOST_FRESH_STARTS = 3  # after divergences, each with smaller steps
 MOST_PLANS = 5  # before sampling, and again after it has begun
@@ -95,7 +95,7 @@ def _settle(
     likelihood = build(None)
     for _ in range(MOST_PLANS):
         resources.progress("finding the peak", 0)
-        guide = climb(guide, likelihood)
+        guide = centre_on_mass(climb(guide, likelihood), likelihood, rng)
         values = _some_values(guide.structure, guide.unfold(guide.draw(rng, 200)))
         if (plan := likelihood.approximation.refocused(values)) is None:
             break
