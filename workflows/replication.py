@@ -1,6 +1,8 @@
 """`hickfit replicate`: the simulations of Brown, Steyvers & Wagenmakers (2009), at their own scale."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,8 @@ def replicate(
     """Write a report with the paper's Figures 2, 3, 4 and 7, and its claims beside hickfit's results."""
     if not 1000 <= decisions <= MOST_DECISIONS:
         raise InputError(f"decisions must be from 1,000 to {MOST_DECISIONS:,}.")
-    jobs, rows = [(model, k) for model in OBSERVERS for k in KS], []
+    models, ks = zip(*product(OBSERVERS, KS), strict=True)
+    rows = []
     with output_folder(out) as folder:
         if "models" in folder.notes:
             raise InputError(f"{out} holds a study's results. Choose another --out.")
@@ -44,9 +47,9 @@ def replicate(
             working("replicating", cores, progress) as resources,
             ThreadPoolExecutor(resources.cores) as pool,
         ):
-            for row in pool.map(lambda job: _summary(*job, decisions, seed), jobs):
+            for row in pool.map(partial(_summary, decisions=decisions, seed=seed), models, ks):
                 rows.append(row)
-                resources.progress("simulating", len(rows) / len(jobs))
+                resources.progress("simulating", len(rows) / len(ks))
         folder.write_report(replication_files(pd.DataFrame(rows), seed))
     return Path(out) / "report.html"
 

@@ -121,7 +121,7 @@ def _panel(model: str, simulations: Any, axes_of: Panel) -> Figure:
     figure, axes = panel(model, LABELS[axes_of.x], LABELS[axes_of.y], key=key, simulated=True)
     for at, (_, rows) in enumerate(runs):
         for column in LEVEL_NAMES if axes_of.y == "quantiles" else [axes_of.y]:
-            weight = (
+            weight: dict[str, Any] = (
                 {"linewidth": 0.6, "marker": ""}
                 if column in LEVEL_NAMES and column != "50%"
                 else {"linewidth": 1.4}
