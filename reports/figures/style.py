@@ -1,6 +1,7 @@
 """One look for all figures: small panels that a page can lay out side by side or, on a phone, in a column."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Sequence
@@ -40,8 +41,9 @@ def fit_title(fit: Fit) -> str:
 
 
 def panel(
-    title: str, x_label: str, y_label: str, *, simulated: bool, key: Sequence[tuple[str, dict[str,
-    Any]]] = (), height: float = 1.9, left: float = 0.62, right: float = 0.14, bottom: float = 0.46,
+    title: str, x_label: str, y_label: str, *, simulated: bool,
+    key: Sequence[tuple[str, dict[str, Any]]] = (),
+    height: float = 1.9, left: float = 0.62, right: float = 0.14, bottom: float = 0.46,
 ) -> tuple[Figure, Axes]:  # fmt: skip
     """Margins are in inches, and fixed: automatic layout would triple the time that a report takes."""
     columns = max(1, min(len(key), int(54 / (max((len(label) for label, _ in key), default=0) + 6))))
@@ -87,8 +89,14 @@ def panel(
 
 
 def name_ticks(axes: Axes, labels: Sequence[str]) -> None:
-    """Categories along x, at 0, 1, 2 and so on."""
-    width = max(44 // len(labels), 7)
+    """Categories along x, at 0, 1, 2 and so on. Names that all share, as in "jitter = 15", move to
+    the axis.
+    """
+    named = re.compile(r"(?:^|(?<=, ))([^,=]+) = ")
+    width, names = max(44 // len(labels), 7), {tuple(named.findall(label)) for label in labels}
+    if len(names) == 1 and (shared := names.pop()):
+        axes.xaxis.set_label_text(plain(", ".join(shared)))
+        labels = [named.sub("", label) for label in labels]
     axes.set_xticks(
         range(len(labels)),
         [plain(textwrap.fill(label, width, max_lines=3, placeholder="…")) for label in labels],
