@@ -109,11 +109,12 @@ def predictive_checks(
                 replicates[at] = vector
                 resources.progress("predicting", at / len(latent))
         table = table.assign(**_intervals(replicates))
+        is_latent = table["statistic"].isin([each.name for each in summariser.statistics if each.latent])
+        table.loc[is_latent, "observed"] = np.nan  # simulated trials know theirs, but a stored fit does not
         slack = 1e-6 * (1 + table["observed"].abs())  # replicates are held in single precision
         table["outside"] = (table["observed"] < table["lower"] - slack) | (
             table["observed"] > table["upper"] + slack
         )
-        is_latent = table["statistic"].isin([each.name for each in summariser.statistics if each.latent])
         fit.memo[key] = table[
             table["observed"].notna() | (is_latent & table["predicted"].notna())
         ].reset_index(drop=True)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -189,7 +190,9 @@ def test_check_does_not_overwrite_the_data(fresh):
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_keeps_its_finished_fits(fresh, without_report, capsys, how):
     edit("study.toml", "[task]", "[sampler]\ndraws = 3000\n[task]")
-    with subprocess.Popen([*COMMAND, *RUN], stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([*COMMAND, *RUN], stderr=subprocess.PIPE, text=True, preexec_fn=listen) as process:
         assert process.stderr.readline().startswith("careful: converged")
         time.sleep(1)
         process.send_signal(getattr(signal, how))
