@@ -34,7 +34,7 @@ for name, (participants, blocks) in SIZES.items():
         _, status, usage = os.wait4(process.pid, 0)
         seconds, report = time.perf_counter() - started, Path(folder) / "out/report.html"
         print(
-            f"{name}: exit {status}, {seconds:.0f} s, {usage.ru_maxrss / 2**20:.1f} GB, report "
-            f"{report.stat().st_size / 1e6:.1f} MB",
+            f"{name}: exit {status}, {seconds:.0f} s, {usage.ru_utime + usage.ru_stime:.0f} s of processor "
+            f"time, {usage.ru_maxrss / 2**20:.1f} GB, report {report.stat().st_size / 1e6:.1f} MB",
             flush=True,
         )
