@@ -3,26 +3,26 @@
     python benchmarks/calibration.py [CASE …] [--out results/calibration] [--repeats 100] [--cores N]
 
 Each case is a `hickfit recover --calibrate` with a report of its own, so a stopped run goes on where it was.
-After changing a model, delete its folder there. To add a case, add a line to CASES.
+After changing a model, delete its folder there. To add a case, add a line to cases.py.
 The exit code is 1 if a right model fails or the wrong one passes.
 """
 
 import argparse
-import math
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+from cases import CASES as BUILT_IN
+from cases import STREAMS, laid_out, narrowed
 
 from hickfit import models
-from hickfit.data import Bricks, Choice, Circle
-from hickfit.fitting import Grid, Study
+from hickfit.data import Bricks
+from hickfit.fitting import Study
 from hickfit.fitting.recovery.summaries import FALSE_ALARMS
 from hickfit.workflows import recover
 
 PARTICIPANTS, TRIALS = 4, 50
-NARROWING = 3
 FEWEST_CONVERGED = 0.95
 
 
@@ -36,48 +36,17 @@ class LateClock(models.MaxMinusNext):
         return super().build_likelihood(replace(trials, design=late), cells, resources, plan)
 
 
-STREAMS, TIMES = (Bricks(), {"k": [2, 4], "streams": True}), (Bricks(), {"k": [2, 4]})
-CHOICES, ANGLES = (Choice(), {"k": [2, 4], "longest": 4}), (Circle(angle_unit="degrees"), {"longest": 4})
-
-# A model, its task, and the settings of a [plan] table that lay out the design
-CASES = {
-    "known, stream": (models.Known(), *STREAMS),
-    "known, simulated": (models.Known(), *TIMES),
-    "vague, stream": (models.Vague(), *STREAMS),
-    "vague, simulated": (models.Vague(), *TIMES),
-    "max-minus-next, stream": (models.MaxMinusNext(), *STREAMS),
-    "max-minus-next, simulated": (models.MaxMinusNext(), *TIMES),
-    "max-minus-average, stream": (models.MaxMinusAverage(), *STREAMS),
-    "max-minus-average, simulated": (models.MaxMinusAverage(), *TIMES),
-    "costed, stream": (models.Costed(), *STREAMS),
-    "costed, simulated": (models.Costed(), *TIMES),
-    "race": (models.Race(), *CHOICES),
-    "simplex": (models.Simplex(), *CHOICES),
-    "circular-walk": (models.CircularWalk(), *ANGLES),
-    "circular-diffusion": (models.CircularDiffusion(), *ANGLES),
-    "directions": (models.Directions(space={"angles": {1: 0, 2: 70, 3: 200}}), Choice(k=3), {"longest": 4}),
-    "wrong": (LateClock(), *STREAMS),
-}
+# From 12 participants, the sampler takes longer steps by another integrator.
+MANY = (models.MaxMinusNext(), Bricks(), STREAMS[1] | {"participants": 12, "trials": 24})
+CASES = BUILT_IN | {"max-minus-next, 12 people": MANY, "wrong": (LateClock(), *STREAMS)}
 
 
-def narrowed(model, design):
-    """The default priors' centres with a third of their spread, unless the model has priors of its own."""
-    priors = {}
-    for each in model.parameters(design):
-        if isinstance(formula := model.settings.get(each.name, each.default), str):
-            own = {"average": f"normal({each.to_link(each.typical):.3f}, {each.spread / NARROWING:.3f})"}
-            if "|" in formula:
-                own["sd"] = f"lognormal({math.log(each.variation / NARROWING):.3f}, 0.3)"
-            priors[each.name] = own
-    settings = {key: value for key, value in model.as_dict().items() if key != "kind"}
-    return type(model)(**settings | {"priors": priors | dict(model.priors)})
-
-
-def calibrate(name, out, **options):
+def calibrate(name, out, default_priors, **options):
     model, task, layout = CASES[name]
-    ((_, trials),) = Grid(**{"participants": PARTICIPANTS, "trials": TRIALS} | layout).designs(task)
-    study = Study(trials, {model.kind: narrowed(model, trials.design)}, name)
-    tables = recover(study, out / name.replace(", ", "-"), calibrate=True, **options).tables
+    trials = laid_out((model, task, {"participants": PARTICIPANTS, "trials": TRIALS} | layout))
+    study = Study(trials, {model.kind: model if default_priors else narrowed(model, trials.design)}, name)
+    folder = out / (name.replace(", ", "-") + "-default-priors" * default_priors)
+    tables = recover(study, folder, calibrate=True, **options).tables
     fits, estimates, ranks = tables["fits"], tables["estimates"].dropna(subset="true"), tables["calibration"]
     covered = estimates["true"].between(estimates["lower"], estimates["upper"])
     seconds = tables["experiments"]["seconds"].sum()
@@ -104,6 +73,7 @@ def main():
     parser.add_argument("cases", nargs="*", help="the starts of cases' names; all by default")
     parser.add_argument("--out", type=Path, default=Path("results/calibration"))
     parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--default-priors", action="store_true", help="in place of narrower ones")
     parser.add_argument("--cores", type=int)
     parser.add_argument("--scheduler")
     options = vars(parser.parse_args())
