@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .arrays import Flags, Floats, Ints
+from .arrays import Flags, Floats, Ints, distinct_rows
 from .columns import natural_order
 from .limits import MAX_K, MAX_TRIALS
 from .problems import InputError
@@ -52,6 +52,11 @@ class Design:
     def k(self) -> Ints:
         """The number of alternatives on each trial; 0 for a continuous report."""
         return self.table["k"].to_numpy(np.int64) if "k" in self.table else np.zeros(len(self), np.int64)
+
+    @cached_property
+    def by_k(self) -> tuple[Ints, Ints]:
+        """The first trial of each K, in rising order, and each trial's place among those."""
+        return distinct_rows(self.k[:, None])
 
     @cached_property
     def participants(self) -> list[str]:

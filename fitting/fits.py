@@ -23,7 +23,8 @@ from .hierarchy.regression import pinned
 from .hierarchy.structure import Draws, Structure
 from .options import Sampler
 from .resources import derive_seed, working
-from .sampling.guide import Guide, first_guess, from_draws
+from .sampling.climbing import from_draws
+from .sampling.guide import Guide, first_guess
 
 if TYPE_CHECKING:
     import pymc

@@ -13,6 +13,6 @@ class Sampler(Settings):
     """
 
     chains: Annotated[int, Field(ge=2, le=32)] = 4
-    tune: Annotated[int, Field(ge=50, le=20_000)] = 200
+    tune: Annotated[int, Field(ge=50, le=20_000)] = 150
     draws: Annotated[int, Field(ge=50, le=50_000)] = 500
     max_draws: Annotated[int, Field(ge=50, le=50_000)] = 4000

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -159,6 +159,10 @@ class Model:
             **options,
             **{key: value for key, value in extras.items() if value},
         }
+
+    def changed(self, **settings: Any) -> Self:
+        """A model like this one, with some settings replaced."""
+        return type(self)(**{key: value for key, value in self.as_dict().items() if key != "kind"} | settings)
 
     def options_in_words(self) -> list[str]:
         """What was set besides the parameters, as a methods section would list it."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data import Trials
 from ..data.arrays import Flags, Floats, Ints, distinct_rows, offsets_of, unroll
-from .kernels.lanes import WIDTH
+from .kernels.lanes import padded
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Events:
         start.
         """
         counts = np.bincount(cell)
-        starts, slots = offsets_of(-(-counts // WIDTH) * WIDTH), np.empty(len(self), np.int64)
+        starts, slots = offsets_of(padded(counts)), np.empty(len(self), np.int64)
         owner, place = unroll(counts)
         slots[np.lexsort((rank, cell))] = starts[owner] + place
         return slots, starts

@@ -124,6 +124,10 @@ class Grid:
             },
         )
 
+    @property
+    def spacings(self) -> dict[int, float]:
+        return {column: axis.spacing for column, axis in self.axes.items()}
+
     def as_plan(self) -> dict[str, list]:
         return {self.names[column]: list(astuple(axis)) for column, axis in self.axes.items()}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from .events import Events
 
 type Arrays = Mapping[str, np.ndarray]
 type Plan = dict[str, Any]
+
+MOST_ENTRIES = 200_000_000  # of four bytes each, over all of a likelihood's tables
+TOLERATED_INTERPOLATION = 0.004  # total variation
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +41,12 @@ class Cells:
 
 @dataclass(frozen=True)
 class Resources:
-    """What a model may use to build a likelihood: `cache(key, build)`, threads, and a progress report."""
+    """What a fit may use: `cache(key, build)`, threads, a progress report, and further simulations."""
 
     cache: Callable[[Mapping[str, Any], Callable[[], Arrays]], Arrays] = lambda key, build: build()
     cores: int = 1
     progress: Callable[[str, float], None] = lambda stage, share: None
+    may_enlarge: bool = True
 
 
 class Approximation:
@@ -86,7 +90,8 @@ class Likelihood:
 
     `kernel(values, *arrays)` takes parameters in natural units, shaped (cells, parameters), and returns the
     sum, its gradient, and the log probability of each event at the place that `slots` gives. `scores` names
-    the event: only likelihoods that score the same one can be compared.
+    the event: only likelihoods that score the same one can be compared. `without_gradient` has arrays to swap
+    in that spare the kernel that work.
     """
 
     scores: str
@@ -95,15 +100,24 @@ class Likelihood:
     events: Events
     slots: Ints
     approximation: Approximation = Approximation()  # noqa: RUF009
+    without_gradient: Arrays = field(default_factory=dict)
 
     def __call__(self, values: Floats) -> tuple[float, Floats]:
-        return self._run(values)[:2]
+        return self._run(values, {})[:2]
+
+    def total(self, values: Floats) -> float:
+        return self._run(values, self.without_gradient)[0]
 
     def pointwise(self, values: Floats) -> Floats:
-        return self.events.pointwise(self._run(values)[2][self.slots])
+        return self.events.pointwise(self._run(values, self.without_gradient)[2][self.slots])
 
-    def _run(self, values: Floats) -> tuple[float, Floats, Floats]:
-        return self.kernel(np.array(values, float, order="C"), *self.arrays.values())
+    def _run(self, values: Floats, swapped: Arrays) -> tuple[float, Floats, Floats]:
+        return self.kernel(np.array(values, float, order="C"), *{**self.arrays, **swapped}.values())
+
+
+def total_variation(first: Floats, second: Floats) -> float:
+    """Between two densities, from their logs at trials drawn from them: the mean of |p − q| / (p + q)."""
+    return float(np.abs(np.tanh((first - second) / 2)).mean())
 
 
 def more_streams(plan: Plan, factor: float, most: int) -> Plan | None:

@@ -28,7 +28,8 @@ def simulate(
     Example: `simulate(MaxMinusNext(threshold=3), make_design(Bricks(), {"k": [2, 4] * 500}), seed=1)`.
     """
     model.check_task(design.task)
-    problems, parameters = Problems(), model.parameters(design)
+    problems = Problems()
+    parameters = model.placed(design).parameters(design.take(design.by_k[0]))  # priors do not matter here
     names = [parameter.name for parameter in parameters]
     for name in values.keys() - names:
         problems.add(f"{model.kind} has no parameter '{name}'. {suggest(name, names)}")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..data import Trials
 from ..data.statistics.base import Split, Summariser, conditions_among
-from ..fitting.hierarchy.regression import Regression, resolve
+from ..fitting.hierarchy.regression import Regression, predictors_of, resolve
 from ..fitting.study import Study, read_study
 from ..reports.spreadsheets import csv_bytes
 from .folder import write_file
@@ -39,13 +39,7 @@ def check(
     if out is not None:
         write_file(out, csv_bytes(study.trials.to_frame()))
     resolved = {name: resolve(model, study.trials) for name, model in study.models.items()}
-    predictors = [
-        name
-        for each in resolved.values()
-        for part in each.values()
-        if isinstance(part, Regression)
-        for name in part.predictors
-    ]
+    predictors = predictors_of(resolved.values())
     lines = [*_trials(study.trials), "", _cells(study.trials, conditions_among(predictors, study.trials))]
     for name, parameters in resolved.items():
         lines += [

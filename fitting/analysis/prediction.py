@@ -13,6 +13,7 @@ from ...models import Model
 from ...models.simulation import respond
 from ..fits import Fit
 from ..hierarchy.priors import Prior
+from ..hierarchy.regression import predictors_of
 from ..hierarchy.structure import Draws, Structure
 from ..resources import derive_seed, working
 from ..sampling.guide import unguided
@@ -76,8 +77,7 @@ def _replicate(
 def conditions_of(fits: Iterable[Fit]) -> list[str]:
     """The predictors in some fits' formulas by which to split statistics."""
     fits = list(fits)
-    regressions = [each for fit in fits for each in fit.structure.regressions.values()]
-    return conditions_among([name for each in regressions for name in each.predictors], fits[0].trials)
+    return conditions_among(predictors_of(fit.structure.regressions for fit in fits), fits[0].trials)
 
 
 def predictive_checks(

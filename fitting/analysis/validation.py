@@ -38,9 +38,11 @@ def assess(fit: Fit, cores: int | None = None, progress: bool = False) -> xr.Dat
     return fit.memo[ASSESSMENT]
 
 
-def leave_trials_out(fit: Fit, likelihood: Likelihood, resources: Resources) -> dict[str, tuple[str, Floats]]:
+def leave_trials_out(
+    fit: Fit, likelihood: Likelihood, resources: Resources, most_draws: int = MOST_DRAWS
+) -> dict[str, tuple[str, Floats]]:
     """The part of an assessment that concerns single trials, each array with the name of its dimension."""
-    draws = fit.draws.thin(min(MOST_DRAWS, max(MOST_ENTRIES // len(fit.trials), 1000)))
+    draws = fit.draws.thin(min(most_draws, max(MOST_ENTRIES // len(fit.trials), 1000)))
     efficiency = min(1, fit.diagnostics.ess_bulk_min / len(draws.latent))
     efficiency = max(efficiency, 0.1) if np.isfinite(efficiency) else 1
     pointwise, chunks = fit.log_likelihood(likelihood, draws.latent), []

@@ -1,5 +1,6 @@
 """Priors as text, such as `normal(0, 0.5)`."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ class Prior:
             "half_student_t": lambda nu, sigma: stats.t(nu, 0, sigma),
             "half_cauchy": lambda beta: stats.cauchy(0, beta),
             "exponential": lambda rate: stats.expon(0, 1 / rate),
-            "lognormal": lambda mu, sigma: stats.lognorm(sigma, 0, 2.718281828459045**mu),
+            "lognormal": lambda mu, sigma: stats.lognorm(sigma, 0, math.exp(mu)),
         }
         return makers[self.family](*self.arguments)
 

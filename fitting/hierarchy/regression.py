@@ -1,6 +1,6 @@
 """One parameter's regression: its formula coded on the trials, with the priors in force."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -108,11 +108,18 @@ def pinned(model: Model, trials: Trials) -> Model:
         name: each for name, each in resolve(model, trials).items() if isinstance(each, Regression)
     }
     defaults = {
-        each.name: each.default for each in model.parameters(trials.design) if not callable(each.default)
+        each.name: each.default
+        for each in model.parameters(trials.design)
+        if not callable(each.default) and each.name not in model.settings
     }
     priors = {name: regression.priors_in_force() for name, regression in regressions.items()}
-    settings = {**defaults, **model.as_dict(), "priors": priors}
-    return type(model)(**{key: value for key, value in settings.items() if key != "kind"})
+    return model.changed(**defaults, priors=priors)
+
+
+def predictors_of(resolved: Iterable[Mapping[str, Regression | Floats]]) -> list[str]:
+    """The columns that some models' formulas read, apart from their groups."""
+    parts = (part for model in resolved for part in model.values())
+    return [name for part in parts if isinstance(part, Regression) for name in part.predictors]
 
 
 class _Chosen:

@@ -23,9 +23,9 @@ from .structure import Structure
 
 FIXED, IDENTITY, LOG, LOGIT = range(4)
 LINKS = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
-# Rows of a work array of vectors, and of one of matrices
-A, Z, Y, V, U, BY_V, BY_Y = range(7)
-H, HL, R, BY_R = range(4)
+# Rows of a work array of vectors, and of one of matrices. As plain ints, each would get helpers of its own.
+A, Z, Y, V, U, BY_V, BY_Y = np.arange(7)
+H, HL, R, BY_R = np.arange(4)
 
 
 def layout_arrays(structure: Structure) -> dict[str, np.ndarray]:
@@ -112,13 +112,14 @@ def _times(root: Floats, vectors: Floats, source: int, target: int) -> None:
 
 @kernel
 def _place(
-    root: Floats, first: int, count: int, latent: Floats, z: Floats, precision: Floats, pull: Floats,
-    cross_rows: Ints, cross_columns: Ints, cross_entries: Floats, vectors: Floats, matrices: Floats,
+    root: Floats, first: int, count: int, latent: Floats, z: Floats, precision: Floats, linear: tuple,
+    vectors: Floats, matrices: Floats,
 ) -> float:  # fmt: skip
     """Work out u for `count` levels, whose effects start at `first` in z, and whose H start `precision`.
 
-    Returns their log prior less that of a standard normal z.
+    `linear` holds the pull and the sparse cross. Returns the log prior less that of a standard normal z.
     """
+    pull, cross_rows, cross_columns, cross_entries = linear
     width = len(root)
     if count < WIDTH:
         vectors[:], matrices[:] = 0, 0
@@ -176,6 +177,7 @@ def forward(
 ) -> tuple[Floats, float, Floats, Floats]:  # fmt: skip
     """The cells' values, the correction to z's standard normal prior, the latent vector, and correlations."""
     latent, correlations, correction = np.concatenate((coefficients, z)), np.empty(len(partial)), 0.0
+    linear = pull, cross_rows, cross_columns, cross_entries
     for levels, width, start, sds, pairs, precisions in groups:
         root = np.zeros((width, width))
         vectors = np.zeros((7, width, 1, WIDTH))
@@ -194,18 +196,7 @@ def forward(
             count = min(WIDTH, levels - level)
             own = precision[precisions + level * width**2 :]
             correction += _place(
-                root,
-                first - len(coefficients),
-                count,
-                latent,
-                z,
-                own,
-                pull,
-                cross_rows,
-                cross_columns,
-                cross_entries,
-                vectors,
-                matrices,
+                root, first - len(coefficients), count, latent, z, own, linear, vectors, matrices
             )
             for lane in range(count):
                 for row in range(width):
@@ -336,6 +327,7 @@ def backward(
             )
             for entry in range(design_rows[row], design_rows[row + 1]):
                 by_latent[design_columns[entry]] += design_entries[entry] * slope
+    linear = pull, cross_rows, cross_columns, cross_entries
     for levels, width, start, sds, pairs, precisions in groups[::-1]:
         root = np.zeros((width, width))
         vectors = np.zeros((7, width, 1, WIDTH))
@@ -346,20 +338,7 @@ def backward(
             first = start + level * width
             count = min(WIDTH, levels - level)
             own = precision[precisions + level * width**2 :]
-            _place(
-                root,
-                first - len(coefficients),
-                count,
-                latent,
-                z,
-                own,
-                pull,
-                cross_rows,
-                cross_columns,
-                cross_entries,
-                vectors,
-                matrices,
-            )
+            _place(root, first - len(coefficients), count, latent, z, own, linear, vectors, matrices)
             for lane in range(count):
                 for row in range(width):
                     vectors[U, row, 0, lane] = by_latent[first + lane * width + row]

@@ -35,9 +35,8 @@ def assuming(model: Model, trials: Trials, assumed: Mapping[str, Any]) -> Model:
                 terms[AVERAGE] = float(parameters[name].to_link(typical))
             priors[name] = {key: _as_prior(key, value) for key, value in terms.items()}
     problems.raise_any()
-    settings = {key: value for key, value in model.as_dict().items() if key not in ("kind", "priors")}
     usual, stated, own = (
-        pinned(type(model)(**settings, priors=each), trials).priors for each in ({}, priors, model.priors)
+        pinned(model.changed(priors=each), trials).priors for each in ({}, priors, model.priors)
     )
     merged = {
         name: {
@@ -46,7 +45,7 @@ def assuming(model: Model, trials: Trials, assumed: Mapping[str, Any]) -> Model:
         }
         for name, each in stated.items()
     }
-    return pinned(type(model)(**settings, priors=merged), trials)
+    return pinned(model.changed(priors=merged), trials)
 
 
 def _is_number(value: Any) -> bool:

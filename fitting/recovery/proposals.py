@@ -16,7 +16,7 @@ from ...data.columns import find_column
 from ...data.problems import Problems, suggest
 from ...models import Model
 from ..fits import Fit
-from ..hierarchy.regression import pinned
+from ..hierarchy.regression import pinned, predictors_of, resolve
 from ..hierarchy.structure import Structure
 from ..options import Sampler
 from ..study import Study, check_names, data_options, read_parts, read_toml, study_from_dict, table
@@ -87,12 +87,8 @@ def _like(study: Study) -> dict[str, Any]:
         like["k"] = np.unique(design.k).tolist()
     if np.isfinite(design.deadline).all():
         like["deadline"] = float(np.median(design.deadline))
-    regressions = [
-        each
-        for model in study.models.values()
-        for each in Structure(model, study.trials).regressions.values()
-    ]
-    names = {find_column(name, design.table.columns) for each in regressions for name in each.predictors}
+    predictors = predictors_of(resolve(model, study.trials) for model in study.models.values())
+    names = {find_column(name, design.table.columns) for name in predictors}
     for name in sorted(names - {"k", "participant"}):
         column = design.table[name]
         if column.nunique() <= MOST_LEVELS:

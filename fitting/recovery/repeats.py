@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,6 +50,8 @@ def _refit(
     resources: Resources,
 ) -> tuple[Record, Floats | None, Record]:  # fmt: skip
     started, model = time.process_time(), scenario.models[name]
+    # Of a rival only the elpd counts. One that fits badly could ask for minutes of simulation.
+    resources = replace(resources, may_enlarge=is_true)
     fitted = fit_with(resources, model, experiment.trials, name, experiment.seed, scenario.sampler, plan)
     fit, diagnostics = fitted.fit, fitted.fit.diagnostics
     row = {
@@ -63,7 +66,7 @@ def _refit(
         "chain_seconds": fitted.chain_seconds,
     }
     compared = len(scenario.models) > 1
-    elpd = leave_trials_out(fit, fitted.likelihood, resources)["elpd"][1] if compared else None
+    elpd = leave_trials_out(fit, fitted.likelihood, resources, SUMMARISED)["elpd"][1] if compared else None
     return row, elpd, _recovered(fitted, experiment.truth) if is_true else {}
 
 
@@ -88,7 +91,9 @@ def _recovered(fitted: Fitted, truth: Draws) -> Record:
         estimates += _estimates(title, level)
         pairs += _pairs(title, level)
     # A posterior that ignored the data would rank every parameter evenly, but not this (Modrák et al., 2023).
-    heights = np.array([fitted.likelihood(structure.values(each))[0] for each in draws.latent[: 1 + RANKED]])
+    heights = np.array(
+        [fitted.likelihood.total(structure.values(each)) for each in draws.latent[: 1 + RANKED]]
+    )
     rank = int((heights[1:] < heights[0]).sum())
     estimates.append({"level": GROUP, "unit": "", "parameter": LOG_LIKELIHOOD, "term": "", "rank": rank})
     return {"estimates": estimates, "pairs": pairs}

@@ -29,10 +29,13 @@ STATS = {
 
 @dataclass(frozen=True)
 class Round:
+    """A `near_normal` posterior is integrated exactly as far as it is normal, which allows longer steps."""
+
     tune: int
     draws: int
     target_accept: float
     seed: np.random.SeedSequence
+    near_normal: bool = False
 
 
 def run_chains(
@@ -82,7 +85,8 @@ def run_chains(
         )
         sampler = nutpie.sample(
             model, chains=1, cores=1, tune=settings.tune, draws=settings.draws, seed=seed, blocking=False,
-            target_accept=settings.target_accept, maxdepth=8, progress_bar=False, return_raw_trace=True,
+            target_accept=settings.target_accept, maxdepth=8, exact_normal_trajectory=settings.near_normal,
+            progress_bar=False, return_raw_trace=True,
         )  # fmt: skip
         while not stop.is_set():
             try:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,12 +15,14 @@ from ..convergence import MOST_SHIFT, Diagnostics, diagnose, group_level
 from ..hierarchy.structure import Draws, Structure
 from ..options import Sampler
 from .chains import Round, run_chains
+from .climbing import centre_on_mass, climb, from_draws, highest_peak
 from .density import compile_density
-from .guide import Guide, centre_on_mass, climb, from_draws, highest_peak
+from .guide import Guide
 
 MOST_FRESH_STARTS = 3  # after divergences, each with smaller steps
 MOST_PLANS, MOST_LATER_PLANS = 10, 5  # before sampling, and after it has begun
 MOST_RESCUES = 2
+MANY_LEVELS = 12  # of every group, from which SDs are measured well enough to leave no funnel
 SHIFT_DRAWS, MOST_VALUES, MOST_AT_ONCE = 1000, 20_000_000, 100_000
 
 log = logging.getLogger("hickfit")
@@ -47,13 +50,15 @@ def sample(
     guide, likelihood = _settle(guide, build, first_plan, rng, resources)
     frame, centre = guide.frame, np.pad(guide.frame[0], (0, structure.size - structure.coefficients))
     starts = (guide.draw(rng, sampler.chains) + centre) / 2
+    many = min((len(group.levels) for group in structure.groups), default=0) >= MANY_LEVELS
     kept: Sampled | None = None
     fresh_starts = plans = rescues = seconds = 0
     while True:
         resources.progress("compiling", 0)
         density, have = compile_density(guide, likelihood), kept.draws.sd.shape[1] if kept else 0
         count = min(have or sampler.draws, max(sampler.max_draws, sampler.draws) - have)
-        settings = Round(sampler.tune, count, 1 - (1 - target_accept) * 0.4**fresh_starts, seed.spawn(1)[0])
+        accept = 1 - (1 - target_accept) * 0.4**fresh_starts
+        settings = Round(sampler.tune, count, accept, seed.spawn(1)[0], many and not fresh_starts)
         advance = partial(resources.progress, "sampling")
         started = time.process_time()
         points, stats = run_chains(density, frame, starts, settings, resources.cores, advance)
@@ -72,9 +77,7 @@ def sample(
             stats = {name: np.concatenate([kept.stats[name], stats[name]], axis=1) for name in stats}
         diagnostics = diagnose(structure, draws, int(stats["diverging"].sum()))
         pooled = draws.thin(SHIFT_DRAWS)
-        diagnostics, plan = _appraise(
-            structure, likelihood, pooled, diagnostics, settled=kept.diagnostics if kept else None
-        )
+        diagnostics, plan = _appraise(structure, likelihood, pooled, diagnostics, kept, resources)
         log.debug("%s; %.1f steps of %.2f", diagnostics, stats["n_steps"].mean(), stats["step_size"].mean())
         kept = Sampled(draws, stats, diagnostics, likelihood, seconds)
 
@@ -150,7 +153,8 @@ def _appraise(
     likelihood: Likelihood,
     draws: Draws,
     diagnostics: Diagnostics,
-    settled: Diagnostics | None,
+    settled: Sampled | None,
+    resources: Resources,
 ) -> tuple[Diagnostics, Plan | None]:
     """Add the likelihood's own error, and give a better plan if that error matters.
 
@@ -163,24 +167,27 @@ def _appraise(
     diagnostics = replace(
         diagnostics, interpolation_error=approximation.error(values), outside=approximation.outside(values)
     )
-    shift = settled.monte_carlo_shift if settled else 0.0
-    if not settled and (halved := approximation.halved()) is not None:
-        shift = float(np.abs(shifts(structure, draws, likelihood, halved)).max())
+    shift = settled.diagnostics.monte_carlo_shift if settled else 0.0
+    if resources.may_enlarge and not settled and (halved := approximation.halved()) is not None:
+        shift = float(np.abs(shifts(structure, draws, likelihood, halved, resources.cores)).max())
     plan = approximation.refocused(values)
     if plan is None and shift > MOST_SHIFT:
         plan = approximation.enlarged((shift / (0.8 * MOST_SHIFT)) ** 2)
     return replace(diagnostics, monte_carlo_shift=shift), plan
 
 
-def shifts(structure: Structure, draws: Draws, used: Likelihood, other: Likelihood) -> Floats:
+def shifts(structure: Structure, draws: Draws, used: Likelihood, other: Likelihood, cores: int = 1) -> Floats:
     """How far each group-level mean would move under another likelihood, in posterior SDs.
 
     This is importance reweighting of the same draws, to first order in the log weights.
     """
+
+    def log_weights_of(chunk: Floats) -> list[float]:
+        return [other.total(values) - used.total(values) for values in structure.values(chunk)]
+
     chunks = np.array_split(draws.latent, 1 + len(draws.latent) * structure.cells.fixed.size // MOST_AT_ONCE)
-    log_weights = np.array(
-        [other(values)[0] - used(values)[0] for chunk in chunks for values in structure.values(chunk)]
-    )
+    with ThreadPoolExecutor(cores) as pool:
+        log_weights = np.concatenate(list(pool.map(log_weights_of, chunks)))
     shared = group_level(structure, draws)
     return (
         (log_weights - log_weights.mean()) @ (shared / np.maximum(shared.std(axis=0), 1e-300)) / len(shared)

@@ -21,7 +21,17 @@ from .circular_exits import QUALITY_SPREAD, log_density
 from .context import Context
 from .convolution import Terms
 from .tables import RATE_SPAN
-from .walk import PACE, QUALITY, RATE, STEP_RATE, THRESHOLD, THRESHOLD_SPREAD, VARYING_THRESHOLD, WALK_LAG
+from .walk import (
+    PACE,
+    PRECISION,
+    QUALITY,
+    RATE,
+    STEP_RATE,
+    THRESHOLD,
+    THRESHOLD_SPREAD,
+    VARYING_THRESHOLD,
+    WALK_LAG,
+)
 
 LONGEST = 10_000_000
 
@@ -102,16 +112,7 @@ class CircularWalk(Circular):
         return self.tabulated(context, RATE, 3 if context.cells.is_zero(QUALITY_SPREAD) else 5, log_density)
 
     def derived(self, design: Design) -> tuple[Derived, ...]:
-        return (
-            PACE,
-            Derived(
-                "precision",
-                "threshold × quality, about the concentration of reports",
-                "κ",
-                ("threshold", "quality"),
-                np.multiply,
-            ),
-        )
+        return PACE, PRECISION
 
 
 @kernel

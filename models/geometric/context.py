@@ -18,14 +18,12 @@ from ..events import Events
 from ..grid import Grid
 from ..kernels import lag
 from ..kernels.compiling import source_digest
-from ..likelihood import Arrays, Cells, Plan, Resources
+from ..likelihood import MOST_ENTRIES, Arrays, Cells, Plan, Resources
 from . import lookup, tables
 from .patch import Patch
 
 if TYPE_CHECKING:
     from .walk import Walk
-
-MOST_ENTRIES = 200_000_000  # of four bytes each, over all tables
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from ..events import Events, scatter
 from ..kernels.bands import band_of, times_band
 from ..kernels.compiling import inlined, kernel, uncounted
 from ..kernels.lag import ENDLESS, LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, log_wait, with_lapses
-from ..kernels.lanes import WIDTH, load, spread, store, total
+from ..kernels.lanes import WIDTH, load, padded, spread, store, total
 from ..kernels.special import exp
 from ..likelihood import Arrays, Cells
 
@@ -51,7 +51,8 @@ class Terms:
 class Layout(NamedTuple):
     """The arguments that every geometric kernel ends with. Those from `latest` on have a slot an event.
 
-    A cell needs `row_reach[cell, row]` of a row's times, and `row_nodes[cell, row]` of the nodes.
+    A cell needs `row_reach[cell, row]` of a row's times, and `row_nodes[cell, row]` of the nodes. `free` has
+    the columns whose slopes come through the rows. If it is empty, that work is skipped.
     """
 
     free: Ints
@@ -86,7 +87,7 @@ def row_times(events: Events, earliest: float) -> Floats:
 def _reach(horizon: Floats, earliest: float) -> Ints:
     """How many row times serve to interpolate up to a time, in whole lanes."""
     count = np.log(np.maximum(horizon / earliest, 10)) / LOG_SPACING + 3
-    return np.ceil(count / WIDTH).astype(np.int64) * WIDTH
+    return padded(np.ceil(count).astype(np.int64))
 
 
 def latest_by_row(events: Events, cells: Cells, terms: Terms, values: np.ndarray) -> np.ndarray:
@@ -103,14 +104,11 @@ def lay_out(
 ) -> tuple[Ints, Arrays]:
     """Each event's slot, and the fields of a `Layout`."""
     cell, horizon = cells.index[events.trial], events.horizon
-    place = (
-        np.arange(math.ceil((horizon.max() / spacing + CROWDED_NODES + 1) / WIDTH) * WIDTH) - CROWDED_NODES
-    ) / CROWDING
-    plunge = np.exp(
-        -place - 5.5
-    )  # the first few nodes reach down to 1e-9 of a spacing, for gamma shapes below 1
+    nodes = np.arange(padded(math.ceil(horizon.max() / spacing + CROWDED_NODES + 1)))
+    place = (nodes - CROWDED_NODES) / CROWDING
+    plunge = np.exp(-place - 5.5)  # the first nodes reach down to 1e-9 of a spacing, for gamma shapes below 1
     times = spacing * CROWDING * np.logaddexp(0, place - plunge)
-    lengths = -(-np.searchsorted(times, horizon) // WIDTH) * WIDTH
+    lengths = padded(np.searchsorted(times, horizon))
     slots, cell_slots = events.slots_by_cell(cell, horizon)
     packed = partial(scatter, slots, cell_slots[-1])
     fixed_lag = cells.is_zero(LAG) or cells.is_zero(LAG_SPREAD)
@@ -262,7 +260,7 @@ def score_cell(
         for at in range(0, nodes, WIDTH):
             store(by_fine, row * by_fine.shape[1] + at, spread(0.0))
     result = _varying_lag(values[cell], layout, span, scratch, log_mass, gradient[cell])
-    for row in range(height):
+    for row in range(height if len(layout.free) else 0):
         reach, nodes = layout.row_reach[cell, row], layout.row_nodes[cell, row]
         times_band(layout.from_nodes, layout.from_node_entries, by_fine, nodes, by_row, reach, row)
     return result
@@ -368,7 +366,7 @@ def _varying_lag(
             slot, pull = block + lane, masses[lane]
             by_centre += load(lag_slopes, lane * WIDTH) * pull
             by_spread += load(lag_slopes, (WIDTH + lane) * WIDTH) * pull
-            for term in range(slots.counts[slot]):
+            for term in range(slots.counts[slot] if len(slots.free) else 0):
                 at, share = (slots.first_row[slot] + term) * nodes, pull * slots.weights[slot, term]
                 for node in range(windows[lane, 0], windows[lane, 1], WIDTH):
                     store(

@@ -10,9 +10,8 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ..kernels.compiling import inlined, kernel
-from ..kernels.lanes import WIDTH, load, minimum, spread, store, total
 from ..kernels.random import uniform
-from ..kernels.special import exp
+from .reweighting import tally, weigh
 from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, THRESHOLD_SPREAD
 
 LONGEST = 10_000_000
@@ -79,20 +78,16 @@ def first_passages(
     keys: Ints, strength: Floats, kind: Ints, favoured: int, bias: int, head_start: int, qualities: Floats,
     level: int, steps: int,
 ) -> Floats:  # fmt: skip
-    """P(step, kind of choice) for a whole threshold, shaped (steps, kinds, qualities).
+    """Weighted counts of walks to a whole threshold, shaped (steps + 1, kinds, qualities).
 
-    Walks are drawn at each quality in turn, and each counts at every quality by its likelihood ratio to the
-    mixture (multiple importance sampling). The result is thus smooth in quality. `qualities` fills whole
-    lanes.
+    Step 0 is for walks that had not ended by the last step. `qualities` fills whole lanes.
     """
     count, nodes, kinds = len(strength), len(qualities), kind.max() + 1
     cumulative, log_totals = np.empty((nodes, count)), np.empty(nodes)
     for node in range(nodes):
-        weights = np.exp(qualities[node] * strength)
-        cumulative[node], log_totals[node] = np.cumsum(weights) / weights.sum(), math.log(weights.sum())
-    result = np.zeros((steps, kinds, nodes))
-    counts = np.zeros(count, np.int64)
-    ratios = np.empty(nodes)
+        odds = np.exp(qualities[node] * strength)
+        cumulative[node], log_totals[node] = np.cumsum(odds) / odds.sum(), math.log(odds.sum())
+    result, counts, weights = np.zeros((steps + 1, kinds, nodes)), np.zeros(count, np.int64), np.empty(nodes)
     for walk, key in enumerate(keys):
         taken, leader = _start(counts, favoured, bias, head_start, key)
         node, gathered = walk % nodes, 0.0
@@ -101,18 +96,9 @@ def first_passages(
             counts[position] += 1
             gathered += strength[position]
             leader = position if counts[position] > counts[leader] else leader
-            if count * counts[leader] - taken - step >= level * (count - 1):
-                own = qualities[node] * gathered - log_totals[node] * step
-                everything = spread(0.0)
-                for at in range(0, nodes, WIDTH):
-                    ratio = exp(
-                        minimum(load(qualities, at) * gathered - load(log_totals, at) * step - own, 300.0)
-                    )
-                    store(ratios, at, ratio)
-                    everything += ratio
-                origin = ((step - 1) * kinds + kind[leader]) * nodes
-                scale = nodes / total(everything)
-                for at in range(0, nodes, WIDTH):
-                    store(result, origin + at, load(result, origin + at) + load(ratios, at) * scale)
+            ended = count * counts[leader] - taken - step >= level * (count - 1)
+            if ended or step == steps:
+                weigh(qualities, log_totals, node, gathered, step, weights)
+                tally(weights, result, step * ended * kinds + kind[leader])
                 break
-    return result / len(keys)
+    return result

@@ -92,6 +92,8 @@ def score(
                 _look_up(table, row_starts[cell, row], row, reach, parts, corners, steps, work)
                 _mix(row, reach, parts.shares, floor, log_rate * constant_rows[row], work, rows)
         result += score_cell(values, cell, rows, layout, scratch, log_mass, gradient, by_row)
+        if not len(layout.free):
+            continue
         for row, reach in enumerate(layout.row_reach[cell]):
             if reach:
                 start = row_starts[cell, row]

@@ -17,6 +17,7 @@ import numpy as np
 from ...data.arrays import Floats, Ints
 from ..kernels.compiling import inlined
 
+FARTHEST = 3.0  # times the distance of the vertices, beyond which a draw has left the patch
 WIDER = 1.3  # than its draws, for a patch that is not curved
 
 
@@ -53,6 +54,10 @@ class Patch:
         """How far each draw is from the centre, as a multiple of the vertices' distance."""
         offsets = np.linalg.solve(self.root, _turn(values[:, 0, self.columns] - self.centre).T)
         return np.sqrt((offsets**2).mean(axis=0))
+
+    def strays(self, values: Floats) -> float:
+        """The share of draws that have left the patch."""
+        return float((self.distances(values) > FARTHEST).mean())
 
     @cached_property
     def _vertices(self) -> Floats:

@@ -12,7 +12,6 @@ from ...data import Design, InputError, Trials
 from ...data.arrays import Floats, Ints, distinct_rows
 from ..base import Decisions, Derived
 from ..grid import Span, along_axes
-from ..kernels.lanes import WIDTH
 from ..kernels.random import draw_keys
 from ..kernels.spline import LOG
 from ..likelihood import Arrays, Cells, Plan
@@ -22,6 +21,7 @@ from .context import Context
 from .convolution import Terms
 from .counters import CHOICE_QUALITY, COUNTING, Counters
 from .geometry import gamma_densities
+from .reweighting import chances_of, in_whole_lanes
 from .tables import RATE_SPAN, whole_span
 from .walk import (
     PACE,
@@ -37,7 +37,7 @@ from .walk import (
 )
 
 MOST_SETTINGS = 128
-ROUGH_WALKS, FEWEST_WALKS, WALKS_A_TRIAL = 2**15, 2**20, 128
+ROUGH_WALKS, FEWEST_WALKS, WALKS_A_TRIAL = 2**15, 2**18, 128
 
 
 class Simplex(Counters):
@@ -175,10 +175,7 @@ def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], ti
     levels, to_thresholds = _whole_numbers(nodes[THRESHOLD], nodes[THRESHOLD_SPREAD][0])
     biases, to_biases = _whole_numbers(nodes[START_BIAS])
     starts, to_spreads = _whole_numbers(nodes[START_SPREAD])
-    # The spare lanes draw at lower qualities, whose longer walks fill in the tails.
-    qualities = np.append(
-        nodes[QUALITY], nodes[QUALITY].min() * np.linspace(0.5, 1, -len(nodes[QUALITY]) % WIDTH)
-    )
+    qualities = in_whole_lanes(nodes[QUALITY])
     keys = draw_keys(np.random.default_rng(len(kind)), walks)[: walks // len(qualities) * len(qualities)]
     table = np.zeros((len(levels), len(nodes[QUALITY]), len(biases), len(starts), len(count), len(times)))
     for at, level in enumerate(np.maximum(levels, 1).tolist()):
@@ -186,10 +183,11 @@ def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], ti
         steps = int(min(scaled[-1] + 10 * math.sqrt(scaled[-1]), 12 * len(kind) * level**2)) + 20 + 2 * level
         gammas = level**2 * gamma_densities(steps, scaled)
         for (bias_at, bias), (start_at, start) in itertools.product(enumerate(biases), enumerate(starts)):
-            chances = lattice_paths.first_passages(
+            counts = lattice_paths.first_passages(
                 keys, strength[kind], kind, place, bias, start, qualities / level, level, steps
             )
-            table[at, :, bias_at, start_at, : kind.max() + 1] = chances.T[: len(nodes[QUALITY])] @ gammas
+            chances = chances_of(counts[..., : len(nodes[QUALITY])])
+            table[at, :, bias_at, start_at, : kind.max() + 1] = chances.T @ gammas
     table = along_axes([to_thresholds, None, to_biases, to_spreads], table)
     densities = np.concatenate(
         [table / np.maximum(count, 1)[:, None], table.sum(axis=4, keepdims=True)], axis=4

@@ -17,9 +17,10 @@ from ..kernels import lag
 from ..kernels.random import draw_keys
 from ..likelihood import Arrays, Cells, Likelihood, Plan, Resources
 from ..parameters import LAG, PER_PARTICIPANT, Parameter
-from .accuracy import Quadrature, rough_patch, rough_plan
+from .accuracy import Quadrature
 from .context import Context
 from .convolution import Terms, lay_out, row_times
+from .plans import rough_patch, rough_plan
 
 KVAM_2016 = (
     "Kvam, P. D. (2016). Geometric representations of evidence in models of decision-making. "
@@ -43,7 +44,7 @@ PACE = Derived(
     lambda threshold, rate: threshold**2 / rate,
 )  # fmt: skip
 PRECISION = Derived(
-    "precision", "threshold × quality, about the concentration of final positions", "κ",
+    "precision", "threshold × quality, about the concentration of final directions", "κ",
     ("threshold", "quality"), np.multiply,
 )  # fmt: skip
 WALK_LAG = replace(LAG, typical=0.3)
@@ -145,7 +146,10 @@ class Walk(Model):
         context = Context(trials, cells, events, row_times(events, self.earliest), grid, resources, plan)
         kernel, arrays, terms = self.rows(context)
         slots, layout = lay_out(events, cells, terms, plan["spacing"], self.earliest)
-        return Likelihood(scores, kernel, {**arrays, **layout}, events, slots, Quadrature(self, context))
+        unsloped = {"free": layout["free"][:0]}
+        return Likelihood(
+            scores, kernel, {**arrays, **layout}, events, slots, Quadrature(self, context), unsloped
+        )
 
     def alike(self, design: Design) -> Floats | Ints:
         """Whatever, within a cell, changes the distribution of times."""

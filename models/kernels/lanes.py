@@ -25,6 +25,11 @@ _FUSED = ("contract",)
 MANTISSA_BITS, EXPONENT_BIAS = 52, 1023
 
 
+def padded(count: Any) -> Any:
+    """A count, or counts, rounded up to whole lanes."""
+    return -(-count // WIDTH) * WIDTH
+
+
 class LanesType(types.Type):
     def __init__(self) -> None:
         super().__init__("Lanes")

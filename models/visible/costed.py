@@ -123,25 +123,22 @@ class Costed(Rule):
         state = chains.states_of(np.array([heights]), chain.context)
         return np.full(len(heights), induction.margins_at(chain, np.array([costs]), np.array([step]), state))
 
-    def watch(self, world: World, values: Floats, showing: Showing, keep_heights: bool = False) -> Ints:
+    def watch(self, world: World, values: Floats, showing: Showing, trials: Ints) -> None:
         """Each pair of costs gets its own induction."""
         chain, steps = chain_of(world), min(FIRST_STEPS, world.max_steps or LONGEST)
-        result = np.empty((4 + len(world.prior) * keep_heights, len(showing.keys)), np.int64)
-        pending = np.arange(len(showing.keys))
-        while len(pending):
-            cells, cell = np.unique(showing.cell[pending], return_inverse=True)
+        columns = np.empty(len(showing.keys), np.int64)
+        while len(trials):
+            cells, cell = np.unique(showing.cell[trials], return_inverse=True)
             first, pair = distinct_rows(values[cells][:, COSTS])
             order = np.argsort(pair[cell], kind="stable")
-            pending, pair = pending[order], pair[cell][order]
+            trials, pair = trials[order], pair[cell][order]
+            columns[trials] = pair % WIDTH
             for batch, margins in induction.solve(chain, values[cells[first]][:, COSTS], steps):
-                own = slice(*np.searchsorted(pair, [batch.start, batch.stop]))
-                policy = Policy(margins, chain.stride, pair[own] % WIDTH, steps)
-                result[:, pending[own]] = watch(
-                    self.compiled(), False, world, policy, values, showing.take(pending[own]), keep_heights
-                )
-            pending = pending[(result[0, pending] == 0) & (steps < LONGEST)]
+                own = trials[slice(*np.searchsorted(pair, [batch.start, batch.stop]))]
+                policy = Policy(margins, chain.stride, columns, steps)
+                watch(self.compiled(), False, world, policy, values, showing, own)
+            trials = trials[(showing.result[0, trials] == 0) & (steps < LONGEST)]
             steps = min(3 * steps, world.max_steps or LONGEST)
-        return result
 
     def stream_likelihood(self, trials: Trials, cells: Cells, plan: Plan | None) -> Likelihood:
         design, names = trials.design, [each.name for each in self.declared]

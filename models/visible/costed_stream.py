@@ -12,14 +12,20 @@ import numpy as np
 from ...data import InputError
 from ...data.arrays import Floats, Ints, distinct_rows, unroll
 from ..grid import Grid, Span, along_axes
-from ..kernels.lanes import WIDTH
-from ..likelihood import Approximation, Cells, Likelihood, Plan
+from ..kernels.lanes import WIDTH, padded
+from ..likelihood import (
+    MOST_ENTRIES,
+    TOLERATED_INTERPOLATION,
+    Approximation,
+    Cells,
+    Likelihood,
+    Plan,
+    total_variation,
+)
 from . import margin_table
 from .chains import Chain, chain_of
 from .induction import margins_at
 from .layout import COST, COST_GROWTH, FORCED, Observer
-from .simulated import MOST_ENTRIES, TOLERATED_ERROR
-from .tables import padded
 
 COSTS = [COST, COST_GROWTH]
 PROBES = 6  # draws at which the error is measured
@@ -118,19 +124,16 @@ class Splined(Approximation):
         return replace(self.plain, arrays={**self.plain.arrays, "evidence": evidence}).pointwise(no_threshold)
 
     def error(self, values: Floats) -> float:
-        """The trials stand in for draws from the model, so that this is the mean of |p − q| / (p + q)."""
         splined = replace(self.plain, arrays=self.arrays)
         probes = values[np.unique(np.linspace(0, len(values) - 1, PROBES).astype(int))]
-        return float(
-            np.mean([np.abs(np.tanh((splined.pointwise(at) - self.exact(at)) / 2)) for at in probes])
-        )
+        return float(np.mean([total_variation(splined.pointwise(at), self.exact(at)) for at in probes]))
 
     def outside(self, values: Floats) -> dict[str, float]:
         return self.grid.outside(values)
 
     def refocused(self, values: Floats) -> Plan | None:
         grid, strays = self.grid, self.grid.outside(values, extensible_only=True)
-        excess = 0 if strays or not grid.axes else self.error(values) / TOLERATED_ERROR
+        excess = 0 if strays or not grid.axes else self.error(values) / TOLERATED_INTERPOLATION
         if not strays and excess <= 0.8:
             return None
         finer = 2 if excess > 1.6 else 1 if strays else math.sqrt(2)

@@ -19,7 +19,20 @@ from ...data.streams import Streams
 from ..events import Events, list_events, scatter
 from ..kernels.compiling import inlined, kernel
 from ..kernels.lag import ENDLESS, LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, log_wait, with_lapses
-from ..kernels.lanes import WIDTH, all_below, gather, if_below, load, maximum, minimum, spread, store, total
+from ..kernels.lanes import (
+    WIDTH,
+    all_below,
+    gather,
+    if_below,
+    load,
+    maximum,
+    minimum,
+    padded,
+    spread,
+    store,
+    total,
+)
+from ..kernels.runs import longest_run
 from ..kernels.special import Lanes, exp, log
 from ..likelihood import Cells, Likelihood
 from . import margin_table
@@ -121,7 +134,7 @@ def _pack(exact: Flags, lengths: Ints) -> tuple[Ints, int]:
     slots, count = np.empty(len(exact), np.int64), 0
     for members in (np.flatnonzero(exact), np.flatnonzero(~exact)):
         slots[members[np.argsort(lengths[members], kind="stable")]] = count + np.arange(len(members))
-        count += -(-len(members) // WIDTH) * WIDTH
+        count += padded(len(members))
     return slots, count
 
 
@@ -200,7 +213,7 @@ def score(
     refit = len(belief_profile) > 0
     columns, zero = values.shape[1], spread(0.0)
     gradient, log_mass, slopes = np.zeros(values.shape), np.empty(len(cell)), np.zeros(columns * WIDTH)
-    scratch, result = np.empty(SCRATCH * (np.diff(starts).max() + 1)), zero
+    scratch, result = np.empty(SCRATCH * (longest_run(starts) + 1)), zero
     costed = len(entry_starts) > 0
     found, penalty = margin_table.interpolate(
         values, margins, axes, block_starts, blocks, entry_starts, entries, len(evidence), gradient

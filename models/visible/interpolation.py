@@ -9,10 +9,11 @@ import math
 
 import numpy as np
 
-from ...data.arrays import Floats, Ints
+from ...data.arrays import Flags, Floats, Ints
 from ..kernels.compiling import inlined, kernel
 from ..kernels.lag import LAG, LAG_SPREAD, LAPSE, lag_chance, lag_density, with_lapses
 from ..kernels.lanes import WIDTH, load, spread, store, total
+from ..kernels.runs import longest_run
 from ..kernels.spline import find_corners, pull_back
 
 REACH = 6.0  # standard deviations of log lag
@@ -69,7 +70,7 @@ def _to_knots(by_chance: Floats, knot: Ints, share: Floats, plain: int, length: 
 def score(
     values: Floats, table: Floats, axes: Floats, table_starts: Ints, knot: Ints, share: Floats,
     cell_steps: Ints, cell_slots: Ints, starts: Ints, outcome: Ints, exact: Ints, weight: Floats,
-    guess: Floats, unbounded: Floats, shortest: Floats, longest: Floats,
+    guess: Floats, unbounded: Floats, shortest: Floats, longest: Floats, sloped: Flags,
 ) -> tuple[float, Floats, Floats]:  # fmt: skip
     """`table` has a row for each node and outcome. Step t lies `share[t]` of the way past `knot[t]`.
 
@@ -82,10 +83,12 @@ def score(
     pulls, sums = np.empty(corners), np.empty(corners)
     at_knots, by_knot = np.zeros((2, knots + WIDTH)), np.zeros((2, knots + WIDTH))
     chances, by_chance = np.zeros((3, steps)), np.zeros((3, steps))
-    widest = np.diff(starts[cell_slots]).max()
-    timings, lag_slopes = np.empty(widest), np.empty(2 * WIDTH * np.diff(cell_slots).max())
+    most_slots = longest_run(cell_slots)
+    timings, lag_slopes = np.empty(most_slots * longest_run(starts)), np.empty(2 * WIDTH * most_slots)
     result, penalty, opens = zero, 0.0, np.empty(len(weight), np.int64)
-    plain = np.count_nonzero(knot == np.arange(steps)) // WIDTH * WIDTH
+    plain = 0
+    while plain < steps and knot[plain + WIDTH - 1] == plain + WIDTH - 1:
+        plain += WIDTH
     for cell in range(len(values)):
         length, first, last = cell_steps[cell], cell_slots[cell], cell_slots[cell + 1]
         used = min(knot[length - 1] + 2, knots)
@@ -129,6 +132,8 @@ def score(
             store(masses, slot, by_mass)
             result += logs * load(weight, slot)
             by_lapse += lapse_slope
+        if not sloped[0]:
+            continue
         for side in range(3):
             for at in range(0, length, WIDTH):
                 store(by_chance, side * steps + at, zero)

@@ -10,6 +10,7 @@ import numpy as np
 from ...data.arrays import Floats, Ints
 from ..kernels.compiling import kernel
 from ..kernels.lanes import WIDTH, load, spread, store
+from ..kernels.runs import longest_run
 from ..kernels.spline import find_corners
 
 PLANES = 3  # the margin, and its slopes in cost and in cost_growth
@@ -52,7 +53,7 @@ def interpolate(
         return np.empty(0), 0.0
     corners, found, penalty = 4 ** len(axes), np.zeros(PLANES * size), 0.0
     weights, rows, slopes = np.zeros((PLANES, corners)), np.empty(corners, np.int64), np.empty((len(axes), 8))
-    own = np.empty(PLANES * WIDTH * np.diff(block_starts).max())
+    own = np.empty(PLANES * WIDTH * longest_run(block_starts))
     for cell in range(len(values)):
         penalty += find_corners(values, cell, axes, weights[0], rows, slopes, gradient)
         for axis in range(len(axes)):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ...data.arrays import Floats, Ints
+from ...data.trials import UNKNOWN
 from ..base import Pace
 from ..kernels.compiling import source_digest
 from ..kernels.lag import LAG, LAPSE
@@ -29,15 +30,18 @@ def measure(
     draws, cells = values.shape[:2]
     count = int(np.clip(DECISIONS // (draws * cells), FEWEST_DECISIONS, MOST_DECISIONS)) // 2
     frontiers, seeds = [_cached_frontier(world, resources) for world in observer.worlds], seed.spawn(cells)
-    draw, nothing = np.tile(np.repeat(np.arange(draws), count), 2), np.zeros(2 * draws * count, np.int64)
+    draw = np.tile(np.repeat(np.arange(draws), count), 2)
+    unrecorded = np.full(len(draw), UNKNOWN), np.empty(0, np.uint32), np.zeros(len(draw) + 1, np.int64)
 
     def of_cell(cell: int) -> Floats:
         world, keys = (
             observer.worlds[observer.world[cell]],
             draw_keys(np.random.default_rng(seeds[cell]), len(draw)),
         )
-        showing = Showing(draw, keys, nothing - 1, np.empty(0, np.uint32), nothing, nothing)
-        decisions = watch(world, values[:, cell].copy(), showing, True)
+        decisions = np.empty((4 + len(world.prior), len(draw)), np.int64)
+        watch(
+            world, values[:, cell].copy(), Showing(draw, keys, *unrecorded, decisions), np.arange(len(draw))
+        )
         halves = _outcomes(world, decisions).reshape(2, 2, draws, count).mean(axis=-1)
         accuracy, steps = np.stack([halves.mean(axis=1), halves[:, 0]], axis=1) @ _smoother(values[:, cell])
         best = frontiers[observer.world[cell]]

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...data import Design, InputError, Task, Trials, make_design
-from ...data.arrays import Floats, Ints, distinct_rows, offsets_of
+from ...data.arrays import Floats, Ints, distinct_rows
 from ...data.limits import MAX_STEPS
 from ...data.problems import Problems
 from ...data.streams import Streams
@@ -167,9 +167,10 @@ class Rule(Model):
 
     def worlds(self, design: Design) -> tuple[list[World], Ints]:
         """The settings of the task that occur, and the setting of each trial."""
-        task, conditions = stream_task(design), self.conditions(design)
-        examples, world = distinct_rows(conditions)
-        return [self._world(task, *conditions[row]) for row in examples], world
+        k_settles_rates = self.condition_columns(design) == ["k"]
+        examples, world = design.by_k if k_settles_rates else distinct_rows(self.conditions(design))
+        task = stream_task(design)
+        return [self._world(task, *each) for each in self.conditions(design.take(examples))], world
 
     def _world(self, task: StreamTask, k: float, target_rate: float, distractor_rate: float) -> World:
         prior = task.target_chances(int(k))
@@ -202,31 +203,28 @@ class Rule(Model):
             [type(self).evidence(np.array(heights), column, step, context) for column in range(len(heights))]
         )
 
-    def watch(self, world: World, values: Floats, showing: Showing, keep_heights: bool = False) -> Ints:
-        """The result of `watching.watch`."""
+    def watch(self, world: World, values: Floats, showing: Showing, trials: Ints) -> None:
+        """Fill in the showing's result for some of its trials."""
         is_lead = getattr(type(self), "evidence", None) is watching.lead  # a user's rule has none
-        return watching.watch(self.compiled(), is_lead, world, NO_POLICY, values, showing, keep_heights)
+        watching.watch(self.compiled(), is_lead, world, NO_POLICY, values, showing, trials)
 
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
-        result, values = np.empty((4, len(design)), np.int64), np.ascontiguousarray(values)
-        for world, rows in self.observer(design).rows():
-            recorded, offsets = _recorded(design, rows)
-            showing = Showing(
-                cell[rows], keys[rows], design.target[rows], recorded, offsets[:-1], offsets[1:]
-            )
-            for whole, part in zip(result, self.watch(world, values, showing), strict=True):
-                whole[rows] = part
+        result = np.empty((4, len(design)), np.int64)
+        showing = Showing(cell, keys, design.target, *_recorded(design), result)
+        for world, trials in self.observer(design).rows():
+            self.watch(world, np.ascontiguousarray(values), showing, trials)
         steps, choice, target, lead = result
         first, step = design.clock
         time = np.where(steps > 0, first + (steps - 1) * step, np.inf)
         return Decisions(time, choice, target, latent={"steps": steps, "lead": lead})
 
     def shown(self, design: Design, keys: Ints, lengths: Ints) -> Streams:
-        starts, steps = offsets_of(lengths), np.empty(lengths.sum(), np.uint32)
-        for world, rows in self.observer(design).rows():
-            trials = keys[rows], design.target[rows], *_recorded(design, rows), starts[rows], lengths[rows]
-            simulator.unfold(world, *trials, steps)
-        return Streams(steps, lengths)
+        streams = Streams(np.empty(lengths.sum(), np.uint32), lengths)
+        for world, trials in self.observer(design).rows():
+            simulator.unfold(
+                world, trials, keys, design.target, *_recorded(design), streams.steps, streams.offsets
+            )
+        return streams
 
     def build_likelihood(
         self, trials: Trials, cells: Cells, resources: Resources, plan: Plan | None = None
@@ -309,8 +307,7 @@ def typical_decision(design: Design) -> tuple[float, float]:
     return lead, min(lead / float(np.median(target - distractor)), task.max_steps or MAX_STEPS)
 
 
-def _recorded(design: Design, rows: Ints) -> tuple[Ints, Ints]:
+def _recorded(design: Design) -> tuple[Ints, Ints]:
     if design.streams is None:
-        return np.empty(0, np.uint32), np.zeros(len(rows) + 1, np.int64)
-    streams = design.streams if len(rows) == len(design) else design.streams.take(rows)
-    return streams.steps, streams.offsets
+        return np.empty(0, np.uint32), np.zeros(len(design) + 1, np.int64)
+    return design.streams.steps, design.streams.offsets

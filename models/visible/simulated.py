@@ -24,21 +24,31 @@ from ..events import Events, list_events, scatter
 from ..grid import Grid, Span
 from ..kernels.compiling import source_digest
 from ..kernels.lag import ENDLESS, LAG, LAPSE
-from ..kernels.lanes import WIDTH
+from ..kernels.lanes import padded
 from ..kernels.spline import LINEAR, LOG, LOGIT
-from ..likelihood import Approximation, Arrays, Cells, Likelihood, Plan, Resources, more_streams
+from ..likelihood import (
+    MOST_ENTRIES,
+    TOLERATED_INTERPOLATION,
+    Approximation,
+    Arrays,
+    Cells,
+    Likelihood,
+    Plan,
+    Resources,
+    more_streams,
+)
 from ..parameters import Parameter
 from .given_stream import step_waits
 from .interpolation import score
 from .layout import BOUND, NOISE, Observer
-from .tables import Distribute, Recipe, padded, tabulate, time_knots
+from .tables import Distribute, Recipe, tabulate, time_knots
 
 SCORES = "accuracy and time"
 MOST_SETTINGS = 64
-MOST_ENTRIES = 200_000_000  # of four bytes each, over all tables
-ROUGH_STREAMS, FEWEST_STREAMS, MOST_STREAMS = 2**13, 2**17, 2**23
+ROUGH_STREAMS, FEWEST_STREAMS, MOST_STREAMS = 2**13, 2**16, 2**23
 STREAMS_A_TRIAL = 64
-TOLERATED_ERROR = 0.004  # total variation from interpolation
+# For each step that a typical participant watched, which keeps the SD of their log likelihood under 0.1
+STREAMS_A_STEP, MOST_FOR_ONE = 150, 2**19
 
 
 def check_settings(count: int) -> None:
@@ -182,15 +192,16 @@ class Tabulated(Approximation):
             "knot": place.astype(np.int64),
             "share": place % 1,
             **layout,
+            "sloped": np.array([True]),
         }
-        return Likelihood(SCORES, score, arrays, self.events, slots, self)
+        return Likelihood(SCORES, score, arrays, self.events, slots, self, {"sloped": np.array([False])})
 
     def _lay_out(self) -> tuple[Ints, Arrays]:
         """Events by cell, and each event's waits, both padded to whole blocks of lanes."""
         events, lengths, cell = self.events, self.lengths, self.cells.index[self.events.trial]
         slots, cell_slots = events.slots_by_cell(cell, lengths)
         packed = partial(scatter, slots, cell_slots[-1])
-        starts = offsets_of(packed(-(-lengths // WIDTH) * WIDTH))
+        starts = offsets_of(packed(padded(lengths)))
         cell_steps = np.ones(len(self.cells), np.int64)
         np.maximum.at(cell_steps, cell, lengths)
         event, step = unroll(lengths)
@@ -224,7 +235,7 @@ class Tabulated(Approximation):
     def refocused(self, values: Floats) -> Plan | None:
         grid, rough = self.grid, self.plan["streams"] == ROUGH_STREAMS
         strays = grid.outside(values, extensible_only=True)
-        coarse = self._roughest(values) if not rough and self.error(values) > TOLERATED_ERROR else []
+        coarse = self._roughest(values) if not rough and self.error(values) > TOLERATED_INTERPOLATION else []
         if not (rough or strays or coarse):
             return None
         spacings = {
@@ -242,9 +253,16 @@ class Tabulated(Approximation):
             return {**self.plan, "axes": grid.joined(focused).as_plan(), "moved": True}
         if not rough and (focused == grid or self._entries(focused) > MOST_ENTRIES):
             return None
-        wanted = 2 ** math.ceil(math.log2(STREAMS_A_TRIAL * len(self.trials) / len(self.recipes)))
-        streams = max(self.plan["streams"], min(max(wanted, FEWEST_STREAMS), MOST_STREAMS))
+        streams = max(self.plan["streams"], self._wanted_streams())
         return {"axes": focused.as_plan(), "streams": streams, "seed": self.plan["seed"]}
+
+    def _wanted_streams(self) -> int:
+        """For each table: enough for the group's posterior, and for one participant's likelihood."""
+        count, tables = len(self.trials), len(self.recipes)
+        watched = np.median(np.bincount(self.trials.design.participant, self.lengths[:count]))
+        for_one = min(STREAMS_A_STEP * watched / tables, MOST_FOR_ONE)
+        wanted = np.clip(max(STREAMS_A_TRIAL * count / tables, for_one), FEWEST_STREAMS, MOST_STREAMS)
+        return 2 ** math.ceil(math.log2(wanted))
 
     def _roughest(self, values: Floats) -> list[int]:
         """The axes along which the table has the largest fourth differences, near these values."""

@@ -79,20 +79,14 @@ def draw_target(world: World, key: int, recorded: Ints, heights: Ints, weights: 
 
 @kernel
 def unfold(
-    world: World,
-    keys: Ints,
-    targets: Ints,
-    recorded: Ints,
-    offsets: Ints,
-    starts: Ints,
-    lengths: Ints,
-    out: Ints,
-) -> None:
-    """Write to `out` the first `lengths` steps of the streams that `watch` sees with the same keys."""
-    for trial in range(len(keys)):
-        for step in range(1, lengths[trial] + 1):
+    world: World, trials: Ints, keys: Ints, targets: Ints, recorded: Ints, offsets: Ints, out: Ints,
+    out_offsets: Ints,
+) -> None:  # fmt: skip
+    """Write to `out` the first steps of the streams that `watch` sees with the same keys."""
+    for trial in trials:
+        for step in range(1, out_offsets[trial + 1] - out_offsets[trial] + 1):
             if offsets[trial] + step <= offsets[trial + 1]:
                 grown = recorded[offsets[trial] + step - 1]
             else:
                 grown = draw_step(world, len(world.prior), max(targets[trial], 0), keys[trial], step)
-            out[starts[trial] + step - 1] = grown
+            out[out_offsets[trial] + step - 1] = grown

@@ -10,11 +10,11 @@ import numpy as np
 
 from ...data.arrays import Floats, Ints
 from ..grid import Axis, along_axes
-from ..kernels.lanes import WIDTH
+from ..kernels.lanes import padded
 from ..kernels.random import draw_keys
 from ..likelihood import Arrays
-from .bank import AFTER, distributions, draw_bank
-from .layout import BOUND, CHOICE_NOISE, IMPATIENCE, NOISE, OWN, World
+from .bank import AFTER, Bank, distributions, draw_bank
+from .layout import BOUND, CHOICE_NOISE, IMPATIENCE, MOST_OWN, NOISE, OWN, World
 
 CHUNK = 2**21  # steps of streams that one thread holds at a time, before thinning
 FINE_STEPS = 32
@@ -47,10 +47,6 @@ class Recipe:
         return (*(self.axes[column].count + 2 for column in self.columns), 2, padded(len(self.knots)))
 
 
-def padded(count: int) -> int:
-    return -(-count // WIDTH) * WIDTH
-
-
 def time_knots(steps: int, smooth: bool) -> Ints:
     """The steps at which probabilities are kept: all of them, or 16 an octave once they change slowly."""
     knots = [1]
@@ -81,7 +77,8 @@ def tabulate(distribute: Distribute, recipe: Recipe, cores: int, progress: Calla
 
     def run(chunk: int) -> tuple[Floats, Floats]:
         keys = draw_keys(np.random.default_rng([recipe.seed, len(recipe.world.prior), chunk]), size)
-        return _at_nodes(distribute, recipe, recipe.axes, keys), _at_nodes(distribute, recipe, probe, keys)
+        banks = _Banks(keys, int(recipe.knots[-1]), recipe.full_steps)
+        return _at_nodes(distribute, recipe, recipe.axes, banks), _at_nodes(distribute, recipe, probe, banks)
 
     full, half, direct = np.float32(0), np.float32(0), np.float32(0)
     with ThreadPoolExecutor(cores) as pool:
@@ -111,7 +108,24 @@ def against_thresholds(
     return (distributions(bank, bounds, impatiences, noise) for noise in noises)
 
 
-def _at_nodes(distribute: Distribute, recipe: Recipe, axes: Mapping[int, Axis], keys: Ints) -> Floats:
+@dataclass(eq=False)
+class _Banks:
+    """Banks from one set of keys. The last is kept, since the probes of a table can often use it again."""
+
+    keys: Ints
+    steps: int
+    full_steps: int
+    last: tuple[tuple, float, Bank] | None = None
+
+    def draw(self, choice_noise: float, statistic: Callable, world: World, ceiling: float) -> Bank:
+        setting = choice_noise, *world.context[:MOST_OWN]
+        if self.last is None or self.last[0] != setting or self.last[1] < ceiling:
+            bank = draw_bank(statistic, world, self.keys, self.steps, self.full_steps, choice_noise, ceiling)
+            self.last = setting, ceiling, bank
+        return self.last[2]
+
+
+def _at_nodes(distribute: Distribute, recipe: Recipe, axes: Mapping[int, Axis], banks: _Banks) -> Floats:
     def nodes(column: int) -> Floats:
         return axes[column].nodes() if column in axes else recipe.fixed[[column]]
 
@@ -125,9 +139,7 @@ def _at_nodes(distribute: Distribute, recipe: Recipe, axes: Mapping[int, Axis], 
     ):
         context = world.context.copy()
         context[: len(recipe.fixed) - OWN] = own[::-1]
-        draw = partial(
-            draw_bank, keys=keys, steps=steps, full_steps=recipe.full_steps, choice_noise=choice_noise
-        )
+        draw = partial(banks.draw, choice_noise)
         for table in distribute(
             world._replace(context=context), draw, *map(nodes, (BOUND, IMPATIENCE, NOISE))
         ):

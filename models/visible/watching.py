@@ -34,17 +34,18 @@ NO_POLICY = Policy(np.empty((0, 0)), 0, np.empty(0, np.int64), LONGEST)
 
 
 class Showing(NamedTuple):
-    """Trials to watch. A trial's steps run from `starts` to `ends` in `recorded`, and go on from its key."""
+    """Trials that can be watched. A trial's steps start at its offset in `recorded`, and go on from its key.
+
+    `result` gets rows of steps (0 if the observer never stopped), choices, targets and leads at the decision.
+    Any further rows get the heights.
+    """
 
     cell: Ints
     keys: Ints
     targets: Ints
     recorded: Ints
-    starts: Ints
-    ends: Ints
-
-    def take(self, rows: Ints) -> "Showing":
-        return Showing(*(part if part is self.recorded else part[rows] for part in self))
+    offsets: Ints
+    result: Ints
 
 
 # Rows of whole numbers, with a column for each slot. HEIGHTS is the first of K rows.
@@ -68,18 +69,12 @@ def _top_two(tallest: int, second: int, height: int) -> tuple[int, int]:
 
 def watch(
     statistic: Callable, is_lead: bool, world: World, policy: Policy, values: Floats, showing: Showing,
-    keep_heights: bool,
-) -> Ints:  # fmt: skip
-    """Stop when x(t) + noise · Gumbel ≥ b − impatience · t, and pick the leader.
-
-    Recorded steps are replayed, then continued from the task. Returns rows of steps (0 if the observer never
-    stopped), choices, targets and leads at the decision, and then its heights if they are to be kept.
-    """
+    trials: Ints,
+) -> None:  # fmt: skip
+    """On some of the trials, stop when x(t) + noise · Gumbel ≥ b − impatience · t, and pick the leader."""
     k = len(world.prior)
-    result = np.empty((4 + k * keep_heights, len(showing.keys)), np.int64)
     scratch = _rows(HEIGHTS + k, np.int64), _rows(REALS, float), np.zeros(k, np.int64), np.zeros(k)
-    _run(statistic, is_lead, world, policy, values, showing, *scratch, world.context.copy(), result)
-    return result
+    _run(statistic, is_lead, world, policy, values, showing, trials, *scratch, world.context.copy())
 
 
 def _rows(count: int, kind: type) -> np.ndarray:
@@ -91,9 +86,9 @@ def _rows(count: int, kind: type) -> np.ndarray:
 @kernel
 def _run(
     statistic: Callable, is_lead: bool, world: World, policy: Policy, values: Floats, showing: Showing,
-    whole: Ints, real: Floats, heights: Ints, weights: Floats, context: Floats, result: Ints,
+    trials: Ints, whole: Ints, real: Floats, heights: Ints, weights: Floats, context: Floats,
 ) -> None:  # fmt: skip
-    count = len(showing.keys)
+    count = len(trials)
     begun, live, noisy = 0, min(count, SLOTS), False
     endings = live
     for slot in range(live):
@@ -102,9 +97,9 @@ def _run(
         for index in range(endings - 1, -1, -1):
             slot = whole[ENDED, index]
             if whole[STEP, slot]:
-                _finish(whole, slot, world, values, showing, heights, weights, result)
+                _finish(whole, slot, world, values, showing, heights, weights)
             if begun < count:
-                _begin(whole, real, slot, begun, world, policy, values, showing, heights, weights)
+                _begin(whole, real, slot, trials[begun], world, policy, values, showing, heights, weights)
                 begun, noisy = begun + 1, noisy | (real[NOISE, slot] > 0)
             else:
                 live -= 1
@@ -129,7 +124,7 @@ def _begin(
     showing: Showing, heights: Ints, weights: Floats,
 ) -> None:  # fmt: skip
     key, row, target = showing.keys[trial], showing.cell[trial], showing.targets[trial]
-    recorded = showing.recorded[showing.starts[trial] : showing.ends[trial]]
+    recorded = showing.recorded[showing.offsets[trial] : showing.offsets[trial + 1]]
     if target < 0 or (world.token_odds == 0 and len(recorded) < world.max_steps):
         target = draw_target(world, key, recorded, heights, weights)
     bound, impatience = values[row, BOUND], values[row, IMPATIENCE]
@@ -146,9 +141,9 @@ def _begin(
 
 @inlined
 def _finish(
-    whole: Ints, slot: int, world: World, values: Floats, showing: Showing, heights: Ints, weights: Floats,
-    result: Ints,
-) -> None:  # fmt: skip
+    whole: Ints, slot: int, world: World, values: Floats, showing: Showing, heights: Ints, weights: Floats
+) -> None:
+    result = showing.result
     trial, leader = whole[TRIAL, slot], _read(whole, slot, world, heights)
     choice, choice_noise = leader, values[showing.cell[trial], CHOICE_NOISE]
     if choice_noise > 0 or world.log_odds_bound or not whole[LEAD, slot]:  # else one alternative leads alone
@@ -182,8 +177,8 @@ def _step(whole: Ints, live: int, world: World, showing: Showing) -> None:
     fresh_bricks = not (world.one_token or len(showing.recorded))
     for slot in range(0 if fresh_bricks else live):
         trial = whole[TRIAL, slot]
-        at = showing.starts[trial] + step[slot] - 1
-        if at < showing.ends[trial]:
+        at = showing.offsets[trial] + step[slot] - 1
+        if at < showing.offsets[trial + 1]:
             grown[slot] = showing.recorded[at]
         else:
             grown[slot] = draw_step(world, k, target[slot], whole[KEY, slot], step[slot])

@@ -9,8 +9,9 @@ from hickfit.data import Bricks, InputError, read_trials
 from hickfit.fitting.analysis.prediction import draw_prior
 from hickfit.fitting.hierarchy.regression import pinned, resolve
 from hickfit.fitting.hierarchy.structure import Draws, Structure
+from hickfit.fitting.sampling.climbing import climb
 from hickfit.fitting.sampling.density import compile_density
-from hickfit.fitting.sampling.guide import climb, first_guess
+from hickfit.fitting.sampling.guide import first_guess
 from hickfit.models import MaxMinusNext
 from hickfit.models.likelihood import Resources
 

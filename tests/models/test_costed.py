@@ -14,9 +14,8 @@ from support import every_response, likelihood_at, one_condition, value_row
 from hickfit.data import Beads, Bricks, InputError, Tokens, make_design
 from hickfit.data.streams import Streams
 from hickfit.models import Costed, Known, MaxMinusAverage, MaxMinusNext, simulate
-from hickfit.models.likelihood import Resources
+from hickfit.models.likelihood import TOLERATED_INTERPOLATION, Resources
 from hickfit.models.visible import chains, induction, pace
-from hickfit.models.visible.simulated import TOLERATED_ERROR
 
 ODDS = np.log(13 / 7)
 UP, DOWN = 0.5 * 0.65, 0.5 * 0.35  # of the target's lead at K = 2
@@ -260,7 +259,7 @@ def test_stream_likelihood_is_the_sum_over_decision_steps(free):
 
     likelihood, matrix = likelihood_at(Costed(), every_response(design, times), values, ("noise", *free))
     splined = np.exp(likelihood.pointwise(matrix))
-    assert np.abs(splined - expected.ravel()).sum() / 2 / splined.sum() < TOLERATED_ERROR
+    assert np.abs(splined - expected.ravel()).sum() / 2 / splined.sum() < TOLERATED_INTERPOLATION
     assert np.exp(likelihood.approximation.exact(matrix)) == pytest.approx(expected.ravel(), rel=1e-6)
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....data.arrays import Floats
-from ...kernels.lanes import WIDTH
 from ...kernels.random import draw_keys
 from ..geometry import gamma_densities
+from ..reweighting import chances_of, in_whole_lanes
 from ..tables import for_each
 from ..walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, THRESHOLD_SPREAD
 from . import paths
@@ -39,9 +39,7 @@ class Bank:
         share their random numbers, so that its table is smooth.
         """
         labels = setting[setting >= 0].astype(np.int64)
-        # The spare lanes draw at lower qualities, whose longer walks fill in the tails.
-        spare = np.linspace(0.5, 1, -len(nodes[QUALITY]) % WIDTH)
-        qualities = np.append(nodes[QUALITY], nodes[QUALITY].min() * spare)
+        qualities = in_whole_lanes(nodes[QUALITY])
         rng = np.random.default_rng([self.seed, *labels])
         keys = draw_keys(rng, self.walks // len(qualities) * len(qualities))
         log_totals = _log_totals(qualities, self.placement.degrees.shape[1] + 1)
@@ -54,9 +52,7 @@ class Bank:
                 keys, directions, labels[0], labels[1:], self.favoured, bias,
                 scatter, nodes[THRESHOLD], nodes[THRESHOLD_SPREAD][0], qualities, log_totals, counts,
             )  # fmt: skip
-            # Weights sum to one only on average, and a fit to thousands of trials would chase the difference.
-            counts = counts[: used + 1, ..., : len(nodes[QUALITY])]
-            chances = counts[1:] / counts.sum(axis=(0, 2), keepdims=True)
+            chances = chances_of(counts[: used + 1, ..., : len(nodes[QUALITY])])
             densities = np.tensordot(chances, gamma_densities(used, times), (0, 0))
             return self._rows(densities.swapaxes(1, 2), times)
 

@@ -26,7 +26,17 @@ from ..context import Context
 from ..convolution import Terms, latest_by_row
 from ..geometry import Geometry
 from ..tables import RATE_SPAN
-from ..walk import MOST_WALKS, PACE, PRECISION, QUALITY, RATE, STEP_RATE, VARYING_THRESHOLD, WALK_LAG
+from ..walk import (
+    MOST_WALKS,
+    PACE,
+    PRECISION,
+    QUALITY,
+    RATE,
+    STEP_RATE,
+    THRESHOLD,
+    VARYING_THRESHOLD,
+    WALK_LAG,
+)
 from . import paths
 from .bank import FLOOR, PLACING, ROUGH_FLOOR, Bank
 from .options import DirectionOptions
@@ -36,6 +46,9 @@ from .search import rough_angles
 MOST_SETTINGS = 2048
 ROUGH_WALKS, FEWEST_WALKS, WALKS_A_TRIAL = 2**13, 2**18, 512
 RIVAL_ARCS = (130, 280)
+# With the rate free, data cannot rule out any large threshold, where walks are long to simulate and chains
+# mix badly. So its prior does.
+ON_RIDGE: dict[str, Any] = {"typical": 3.0, "spread": 0.3}
 ENDLESS_SHARE = 0.005  # of a stimulus's walks, from which the report mentions that some never end
 
 WALKING = (
@@ -107,9 +120,7 @@ class Directions(Chooser):
             return self
         given = space.model_dump(exclude_defaults=True, exclude={"column"})
         given["values"] = values_in(space.column, design) | space.values
-        return Directions(
-            **{key: value for key, value in self.as_dict().items() if key != "kind"} | {"space": given}
-        )
+        return self.changed(space=given)
 
     def placement(self, design: Design) -> Placement:
         if not design.labels:
@@ -141,7 +152,10 @@ class Directions(Chooser):
             cosines = directions @ directions.T - 3 * np.eye(len(directions))
             gap = np.median(np.arccos(np.clip(cosines.max(axis=1), -1, 1)))
         quality = replace(WALKING[QUALITY], typical=float(np.clip(1.2 / (gap**2 + 1e-9), 0.5, 100)))
-        return (*WALKING[:QUALITY], quality, *WALKING[QUALITY + 1 :], *placing.values())
+        threshold = WALKING[THRESHOLD]
+        if isinstance(self.settings.get("rate", STEP_RATE.default), str):
+            threshold = replace(threshold, **ON_RIDGE)
+        return (threshold, quality, *WALKING[QUALITY + 1 :], *placing.values())
 
     def conditions(self, design: Design) -> Floats:
         return _settings(design, np.maximum(design.target, 0)).astype(float)

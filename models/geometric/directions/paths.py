@@ -10,10 +10,9 @@ import numpy as np
 
 from ....data.arrays import Floats, Ints
 from ...kernels.compiling import inlined, kernel
-from ...kernels.lanes import WIDTH, load, minimum, spread, store, total
 from ...kernels.random import uniform
-from ...kernels.special import exp
 from ..circle import von_mises
+from ..reweighting import tally, weigh
 from ..walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, THRESHOLD_SPREAD
 
 LONGEST = 200_000
@@ -138,12 +137,10 @@ def first_passages(
     """Add to `counts[step, threshold, choice, quality]`, and return the most steps that a walk ended in.
 
     Step 0 is for walks that were given up. Each walk goes on through all the thresholds, in rising order.
-    Walks are drawn at each quality in turn, and each counts at every quality by its likelihood ratio to the
-    mixture, which rests only on its steps and its progress along the stimulus's direction. `qualities` fills
-    whole lanes.
+    Its progress is that along the stimulus's direction. `qualities` fills whole lanes.
     """
     step, evidence, nodes = np.empty(directions.shape[1]), np.empty(len(offered)), len(qualities)
-    bounds, ratios, longest = np.empty((len(offered) + 1, len(step))), np.empty(nodes), 0
+    bounds, weights, longest = np.empty((len(offered) + 1, len(step))), np.empty(nodes), 0
     _orient(directions, stimulus, offered, favoured, bounds)
     for walk, key in enumerate(keys):
         node, varied, level, progress = walk % nodes, _varied(reach, key), 0, 0.0
@@ -158,19 +155,10 @@ def first_passages(
             )
             if most < bound and not stops:
                 continue
-            own, everything = quality * progress - log_totals[node] * taken, spread(0.0)
-            for at in range(0, nodes, WIDTH):
-                ratio = exp(
-                    minimum(load(qualities, at) * progress - load(log_totals, at) * taken - own, 300.0)
-                )
-                store(ratios, at, ratio)
-                everything += ratio
-            scale = 1 / total(everything)
+            weigh(qualities, log_totals, node, progress, taken, weights)
             while level < len(thresholds) and (stops or most >= thresholds[level] + varied):
                 ended = taken if most >= thresholds[level] + varied else 0
-                origin = ((ended * len(thresholds) + level) * len(offered) + leader) * nodes
-                for at in range(0, nodes, WIDTH):
-                    store(counts, origin + at, load(counts, origin + at) + load(ratios, at) * scale)
+                tally(weights, counts, (ended * len(thresholds) + level) * len(offered) + leader)
                 level, longest = level + 1, max(longest, ended)
             if level == len(thresholds):
                 break
