@@ -102,10 +102,16 @@ def large(parent):
 def commands(parent):
     simulate = "simulate --model max-minus-next --set threshold=3 --k 2,4,8,12 --trials"
     for command in (
-        "--help", "task --out task", f"{simulate} 2500 --out usual.csv", f"{simulate} 25000 --out tenfold.csv",
-        "replicate --decisions 100000 --out tenth", "replicate --out whole", "demo --out demo",
-        "run demo/study.toml --out demo", "report demo",
-    ):  # fmt: skip
+        "--help",
+        "task --out task",
+        f"{simulate} 2500 --out usual.csv",
+        f"{simulate} 25000 --out tenfold.csv",
+        "replicate --decisions 100000 --out tenth",
+        "replicate --out whole",
+        "demo --out demo",
+        "run demo/study.toml --out demo",
+        "report demo",
+    ):
         yield f"`hickfit {command}`", timed(parent, HICKFIT, *command.split())
 
 

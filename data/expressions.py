@@ -74,12 +74,8 @@ def parse(text: str, spelling: Mapping[str, str] | None = None) -> ast.expr:
             f'cannot read "{text}". Check the brackets and quotes, compare with ==, and put `backticks` '
             "around a column name that has spaces."
         ) from None
-    if (
-        sum(
-            isinstance(node, ast.operator | ast.unaryop | ast.Call | ast.Attribute) for node in ast.walk(tree)
-        )
-        > MAX_OPERATORS
-    ):
+    operations = ast.operator | ast.unaryop | ast.Call | ast.Attribute
+    if sum(isinstance(node, operations) for node in ast.walk(tree)) > MAX_OPERATORS:
         raise InputError(f"the expression has more than {MAX_OPERATORS} operations. Shorten it.")
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):

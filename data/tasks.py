@@ -57,6 +57,11 @@ class Circle(Task):
         return angles.STATISTICS
 
 
+def wrapped(radians: Floats) -> Floats:
+    """The same angles, in (−π, π]."""
+    return np.pi - (np.pi - radians) % (2 * np.pi)
+
+
 class DiscreteTask(Task):
     """A choice among K alternatives. A trial with fewer alternatives than `labels` offers the first K."""
 

@@ -22,10 +22,14 @@ def usable_cores(cores: int | None) -> int:
     return cores or (len(affinity(0)) if affinity else os.cpu_count() or 1)
 
 
-def derive_seed(seed: int, *purposes: str) -> np.random.SeedSequence:
-    """A seed for one purpose, such as a model's name, that no other purpose's draws can disturb."""
+def check_seed(seed: int) -> None:
     if seed < 0:
         raise InputError(f"seed must be 0 or more, not {seed}.")
+
+
+def derive_seed(seed: int, *purposes: str) -> np.random.SeedSequence:
+    """A seed for one purpose, such as a model's name, that no other purpose's draws can disturb."""
+    check_seed(seed)
     return np.random.SeedSequence(
         [seed, *(int(hashlib.sha256(each.encode()).hexdigest()[:8], 16) for each in purposes)]
     )

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from urllib.parse import quote
@@ -110,12 +110,14 @@ def table(
     return Block("table", caption, cells, header, frozenset(at for at, flag in enumerate(flagged) if flag))
 
 
-def page(title: str, subtitle: str, banner: str, sections: dict[str, list[Block]]) -> bytes:
+def page(title: str, subtitle: str, banner: str, sections: Mapping[str, Iterable[Block]]) -> bytes:
+    """Empty sections are left out."""
+    filled = {name: blocks for name, pending in sections.items() if (blocks := list(pending))}
     folder = files("hickfit.reports") / "templates"
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.tests["numeric"] = lambda cell: bool(re.fullmatch(r"[−<\d.,%]*( (to|of) [−\d.,%]+)?", cell))
     template = environment.from_string((folder / "page.html").read_text(encoding="utf-8"))
     style = (folder / "page.css").read_text(encoding="utf-8")
     return template.render(
-        title=title, subtitle=subtitle, banner=banner, sections=sections, style=style
+        title=title, subtitle=subtitle, banner=banner, sections=filled, style=style
     ).encode()

@@ -8,8 +8,8 @@ from ..fitting.contrasts import Contrast
 from ..fitting.disk import atomically
 from .blocks import Gallery, page
 from .results import Results
-from .sections import checks, comparison, estimates, opening, spaces
-from .spreadsheets import csv_bytes
+from .sections import checks, comparison, diagnostics, estimates, methods, spaces, summary
+from .spreadsheets import sheet_files
 from .wording import counted
 
 
@@ -38,25 +38,23 @@ def write_report(
 def report_files(results: Results) -> dict[str, bytes]:
     """The contents of an output folder, by path within it."""
     gallery = Gallery(with_pdf=True)
-    tables = {f"tables/{name}.csv": csv_bytes(table) for name, table in results.tables.items()}
-    return {"report.html": _html(results, gallery), **tables, **gallery.files()}
+    return {"report.html": _html(results, gallery), **sheet_files(results.tables), **gallery.files()}
 
 
 def _html(results: Results, gallery: Gallery) -> bytes:
     trials = results.trials
     sections = {
-        "The answer": opening.summary(results),
+        "The answer": summary.summary(results),
         "Comparison": comparison.comparison(results, gallery),
         "Spaces": spaces.spaces(results, gallery),
         "Predictive checks": checks.checks(results, gallery),
         "Estimates": estimates.estimates(results, gallery),
-        "Diagnostics": estimates.diagnostics(results),
-        "Data and methods": opening.data_and_methods(results),
+        "Diagnostics": diagnostics.diagnostics(results),
+        "Data and methods": methods.data_and_methods(results),
     }
     subtitle = (
         f"{counted(len(results.fits), 'model')} fitted by hickfit to {counted(len(trials), 'trial')} of the "
         f"{trials.design.task.kind} task, from {counted(len(trials.design.participants), 'participant')}."
     )
     banner = "These data are simulated. Nothing here is a finding about people." * trials.source.simulated
-    filled = {name: blocks for name, pending in sections.items() if (blocks := list(pending))}
-    return page(results.title, subtitle, banner, filled)
+    return page(results.title, subtitle, banner, sections)

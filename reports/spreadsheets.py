@@ -1,6 +1,7 @@
 """CSV files in which the user's text stays text."""
 
 import re
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -18,6 +19,11 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     text = safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
     # Excel reads accents correctly only after a byte-order mark, which other programs need not see otherwise.
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def sheet_files(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
+    """Each table by its path in an output folder."""
+    return {f"tables/{name}.csv": csv_bytes(table) for name, table in tables.items()}
 
 
 def _as_text(value: object) -> object:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from hickfit.data import Bricks, Circle, Trials, make_design
 from hickfit.data.arrays import distinct_rows
-from hickfit.fitting.sampling.rounds import MOST_PLANS
+from hickfit.fitting.sampling.refining import MOST_PLANS
 from hickfit.models import MaxMinusNext, simulate
 from hickfit.models.likelihood import Cells, Resources
 

@@ -13,7 +13,7 @@ from hickfit import fitting, workflows
 from hickfit.data import Bricks, Choice, Circle, make_design, read_trials
 from hickfit.fitting import compare, fit
 from hickfit.fitting.analysis.estimates import cautions
-from hickfit.fitting.sampling.rounds import shifts
+from hickfit.fitting.sampling.refining import shifts
 from hickfit.models import CircularDiffusion, CircularWalk, Known, MaxMinusNext, Race, Simplex, simulate
 
 pytestmark = pytest.mark.slow

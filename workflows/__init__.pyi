@@ -3,8 +3,8 @@ from .demonstration import demo as demo
 from .demonstration import demo_trials as demo_trials
 from .experiment import task as task
 from .planning import plan as plan
-from .recovering import Recovered as Recovered
 from .recovering import recover as recover
+from .repeating import Recovered as Recovered
 from .replication import replicate as replicate
 from .running import Outcome as Outcome
 from .running import report as report

@@ -8,14 +8,14 @@ from typing import Any
 from ..data import InputError
 from ..fitting.fits import Fit
 from ..fitting.recovery.proposals import Proposal, read_proposal, scenarios
-from ..fitting.resources import derive_seed, usable_cores
+from ..fitting.resources import check_seed, usable_cores
 from ..reports.recovery.findings import Findings
 from ..reports.recovery.planning import plan_files, plan_tables, plan_verdicts
 from .folder import output_folder
-from .recovering import USUAL_REPEATS, Recovered, chosen, given_fits, unconverged
-from .repeating import check_repeats, repeat_all
+from .messages import command_line
+from .repeating import USUAL_REPEATS, Recovered, check_repeats, chosen, repeat_all
 from .rules import load_rules
-from .running import command_line
+from .stored_fits import given_fits, unconverged
 
 
 def plan(
@@ -41,7 +41,7 @@ def plan(
     Example: `plan("study.toml", "results/plan", participants=[10, 20], trials=[64, 256])`.
     """
     load_rules(rules)
-    derive_seed(seed)
+    check_seed(seed)
     check_repeats(repeats)
     processes, command = usable_cores(cores), ""
     if not 0 < target < 1:

@@ -1,38 +1,25 @@
 """`hickfit recover`: simulate on a study's own design, refit, and report what comes back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from ..data import InputError
-from ..data.problems import suggest
 from ..fitting.fits import Fit
 from ..fitting.hierarchy.regression import pinned
 from ..fitting.recovery.experiments import FromPosterior, FromPrior, Origin, Scenario
-from ..fitting.resources import derive_seed, usable_cores
-from ..fitting.storage import load_fit
+from ..fitting.resources import check_seed, usable_cores
 from ..fitting.study import Study, read_study
 from ..models import Model
 from ..reports.recovery.findings import Findings
 from ..reports.recovery.page import recovery_files, recovery_verdicts
 from .folder import output_folder
-from .repeating import check_repeats, repeat_all
+from .messages import command_line
+from .repeating import USUAL_REPEATS, Recovered, check_repeats, chosen, repeat_all
 from .rules import load_rules
-from .running import about_study, command_line, current_fits, fit_file
+from .stored_fits import about_study, current_fits, fit_file, given_fits, unconverged
 
-USUAL_REPEATS, CALIBRATION_REPEATS = 20, 100
-
-
-@dataclass(frozen=True, eq=False)
-class Recovered:
-    """What `recover` or `plan` made. `verdicts` are the report's opening sentences."""
-
-    report: Path
-    tables: Mapping[str, pd.DataFrame]
-    verdicts: list[str]
-    converged: bool  # every fit did
+CALIBRATION_REPEATS = 100
 
 
 def recover(
@@ -60,11 +47,11 @@ def recover(
     Example: `recover("study.toml", "results/recovery", repeats=50).tables["confusion"]`.
     """
     load_rules(rules)
-    derive_seed(seed)
+    check_seed(seed)
     processes, command, prior = usable_cores(cores), "", prior or calibrate
-    check_repeats(
-        repeats := (CALIBRATION_REPEATS if calibrate else USUAL_REPEATS) if repeats is None else repeats
-    )
+    if repeats is None:
+        repeats = CALIBRATION_REPEATS if calibrate else USUAL_REPEATS
+    check_repeats(repeats)
     if prior and fits is not None:
         raise InputError(
             "--fits draws the truth from a posterior, so it cannot go with --prior or --calibrate."
@@ -94,46 +81,13 @@ def recover(
             for name, model in written.items()
         }
         whole = Scenario(study.trials, written, origins, study.sampler, seed)
-        parts = repeat_all(
-            folder,
-            list(map(whole.alone, written)) if alone else [whole],
-            repeats,
-            processes,
-            scheduler,
-            progress,
-        )
+        scenarios = list(map(whole.alone, written)) if alone else [whole]
+        parts = repeat_all(folder, scenarios, repeats, processes, scheduler, progress)
         findings = Findings(parts, study.title, command, study.text, unconverged(sources), calibrate)
         folder.write_report(recovery_files(findings))
     return Recovered(
         folder.path / "report.html", findings.tables, recovery_verdicts(findings), findings.converged
     )
-
-
-def chosen(models: Mapping[str, Model], names: Sequence[str]) -> dict[str, Model]:
-    """The models that are named, or all of them."""
-    names = [names] if isinstance(names, str) else names
-    if unknown := [name for name in names if name not in models]:
-        raise InputError(*(f"the study has no model '{name}'. {suggest(name, models)}" for name in unknown))
-    return {name: model for name, model in models.items() if not names or name in names}
-
-
-def given_fits(fits: str | Path | Mapping[str, Fit], models: Mapping[str, Model]) -> dict[str, Fit]:
-    """A fit for each model, from those given or from the folder that `run` wrote."""
-    if not isinstance(fits, Mapping):
-        paths = {name: Path(fits) / fit_file(name) for name in models}
-        fits = {name: load_fit(path) for name, path in paths.items() if path.exists()}
-    if missing := [name for name in models if name not in fits]:
-        raise InputError(
-            *(
-                f"--fits has no fit of '{name}'. Give the --out folder of a hickfit run of it."
-                for name in missing
-            )
-        )
-    return {name: fits[name] for name in models}
-
-
-def unconverged(sources: Mapping[str, Fit | str]) -> list[str]:
-    return [name for name, fit in sources.items() if isinstance(fit, Fit) and not fit.converged]
 
 
 def _posterior(name: str, fit: Fit | str, model: Model, study: Study) -> Origin:

@@ -3,22 +3,46 @@
 import json
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ..data import InputError
+from ..data.problems import suggest
 from ..fitting.execution import Executor, attempt, executor
 from ..fitting.recovery.experiments import Scenario
 from ..fitting.recovery.pilot import shared_plan
 from ..fitting.recovery.repeats import run_repeat
 from ..fitting.recovery.summaries import Repeats
+from ..models import Model
 from ..reports.blocks import file_name
 from .folder import Folder
-from .running import say
+from .messages import say
 
-MOST_REPEATS = 10_000
+USUAL_REPEATS, MOST_REPEATS = 20, 10_000
 QUIET_SECONDS = 10  # between lines of progress
+
+
+@dataclass(frozen=True, eq=False)
+class Recovered:
+    """What `recover` or `plan` made. `verdicts` are the report's opening sentences."""
+
+    report: Path
+    tables: Mapping[str, pd.DataFrame]
+    verdicts: list[str]
+    converged: bool  # every fit did
+
+
+def chosen(models: Mapping[str, Model], names: Sequence[str]) -> dict[str, Model]:
+    """The models that are named, or all of them."""
+    names = [names] if isinstance(names, str) else names
+    if unknown := [name for name in names if name not in models]:
+        raise InputError(*(f"the study has no model '{name}'. {suggest(name, models)}" for name in unknown))
+    return {name: model for name, model in models.items() if not names or name in names}
 
 
 def check_repeats(repeats: int) -> None:

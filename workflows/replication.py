@@ -41,8 +41,7 @@ def replicate(
     models, ks = zip(*product(OBSERVERS, KS), strict=True)
     rows = []
     with output_folder(out) as folder:
-        if "models" in folder.notes:
-            raise InputError(f"{out} holds a study's results. Choose another --out.")
+        folder.hold_for("replicate")
         folder.claim(["report.html"])
         with (
             working("replicating", cores, progress) as resources,

@@ -1,33 +1,29 @@
 """`hickfit run` and `hickfit report`."""
 
-import shlex
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ..data import InputError
 from ..fitting.analysis.comparison import by_name
-from ..fitting.analysis.validation import assess
 from ..fitting.contrasts import Contrast
 from ..fitting.disk import digest
-from ..fitting.execution import attempt, executor
-from ..fitting.fits import Fit, fit
-from ..fitting.hierarchy.regression import pinned
-from ..fitting.resources import derive_seed, usable_cores
-from ..fitting.storage import ASSESSMENT, fit_bytes, fit_key, load_fit, load_if_current
+from ..fitting.execution import attempt
+from ..fitting.fits import Fit
+from ..fitting.resources import check_seed, usable_cores
+from ..fitting.storage import ASSESSMENT, fit_bytes, load_fit
 from ..fitting.study import Study, read_study
 from ..reports.answer import answer
-from ..reports.blocks import file_name
 from ..reports.report import report_files
 from ..reports.results import Results
 from .folder import Folder, output_folder
+from .messages import command_line, say
 from .rules import load_rules
+from .stored_fits import about_study, assessed, current_fits, fit_file
 
 MAIN_FILES = (
     "report.html",
@@ -78,7 +74,7 @@ def run(
     """
     load_rules(rules)
     usable_cores(cores)
-    derive_seed(seed)
+    check_seed(seed)
     if isinstance(study, Study):
         study.check()
     else:
@@ -92,7 +88,7 @@ def run(
         fits = {}
         for name, result in current_fits(folder, study, about, seed, cores, scheduler, progress):
             if isinstance(result, Fit) and ASSESSMENT not in result.memo:
-                result = attempt(partial(_assessed, result, cores, progress))
+                result = attempt(partial(assessed, result, cores, progress))
                 if isinstance(result, Fit):
                     folder.write({fit_file(name): fit_bytes(result)})
             if isinstance(result, Fit):
@@ -134,67 +130,6 @@ def report(
         )
 
 
-def about_study(study: Study, command: str) -> dict[str, Any]:
-    """What a stored fit keeps so that its report can be made again."""
-    contrasts = {name: contrast.model_dump() for name, contrast in study.contrasts.items()}
-    return {"title": study.title, "contrasts": contrasts, "command": command, "text": study.text}
-
-
-def command_line(command: str, study: str | Path, **options: Any) -> str:
-    """How to run a command again. A list stands for an option that is repeated, and True for a flag."""
-    words = ["hickfit", command, study]
-    for name, given in options.items():
-        for value in given if isinstance(given, list) else [given]:
-            if value is not None and value is not False:
-                words += [f"--{name}"] if value is True else [f"--{name}", value]
-    return shlex.join(map(str, words))
-
-
-def fit_file(name: str) -> str:
-    return f"fits/{file_name(name)}.nc"
-
-
-def current_fits(
-    folder: Folder, study: Study, about: dict[str, Any], seed: int, cores: int | None, scheduler: str | None,
-    progress: bool,
-) -> Iterator[tuple[str, Fit | str]]:  # fmt: skip
-    """Each model's fit, or why it failed: from the folder if it is current there, or else made and stored.
-
-    Here the models take turns, as the chains and tables of one fill the cores.
-    """
-
-    def kept(name: str, result: Fit, age: str) -> Fit:
-        if result.study != about:
-            result = replace(result, study=about)
-            folder.write({fit_file(name): fit_bytes(result)})
-        state = "converged" if result.converged else f"NOT CONVERGED ({'; '.join(result.diagnostics.faults)})"
-        say(progress, f"{name}: {state}, {age}")
-        return result
-
-    jobs, remote = {}, scheduler is not None
-    for name, model in study.models.items():
-        key = fit_key(name, pinned(model, study.trials), study.trials, study.sampler, seed)
-        if stored := load_if_current(folder.path / fit_file(name), key):
-            yield name, kept(name, stored, "reused")
-        else:
-            jobs[name] = partial(attempt, partial(_fitted, study, name, seed, cores, progress, remote))
-    with executor(1, scheduler) as workers:
-        for name, result in workers.each(jobs):
-            yield name, result if isinstance(result, str) else kept(name, result, f"{result.seconds:.0f} s")
-
-
-def _fitted(study: Study, name: str, seed: int, cores: int | None, progress: bool, remote: bool) -> Fit:
-    """A remote worker also cross-validates, as it has the tables. Here the draws are stored first."""
-    options = {"name": name, "seed": seed, "cores": cores, "progress": progress and not remote}
-    result = fit(study.models[name], study.trials, **options, **study.sampler.model_dump())
-    return _assessed(result, cores, False) if remote else result
-
-
-def _assessed(result: Fit, cores: int | None, progress: bool) -> Fit:
-    assess(result, cores, progress)
-    return result
-
-
 def _results(
     fits: Mapping[str, Fit], failures: Mapping[str, str], cores: int | None, progress: bool
 ) -> Results:
@@ -230,8 +165,3 @@ def _standing_report(folder: Folder, results: Results) -> Outcome | None:
 def _report_key(folder: Folder, results: Results, files: Iterable[str]) -> str:
     contents = [folder.hash_of(name) for name in (*map(fit_file, results.fits), *files)]
     return digest([version("hickfit"), list(results.fits), results.failures, contents])
-
-
-def say(progress: bool, message: str) -> None:
-    if progress:
-        print(message, file=sys.stderr, flush=True)

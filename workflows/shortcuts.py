@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +12,12 @@ from .. import models
 from ..data import Circle, InputError, Trials, make_design
 from ..data.limits import MAX_TRIALS
 from ..data.tasks import TASKS, task_from_dict
-from ..fitting.resources import derive_seed
+from ..fitting.resources import check_seed
 from ..fitting.study import read_model, study_from_dict
 from ..models.base import KINDS, model_from_dict
 from ..reports.spreadsheets import csv_bytes
 from .folder import write_file
+from .messages import command_line
 from .rules import load_rules
 
 if TYPE_CHECKING:
@@ -44,21 +44,10 @@ def fit(
     task_table, tables = _share_out(task, kinds, settings or {})
     options = {"file": str(data), "rt_unit": rt_unit, "columns": dict(columns or {}), "keep": keep}
     study = study_from_dict({"data": options, "task": task_table, "models": tables}, Path(), "the options")
-    flags = [("model", kind) for kind in kinds] + [
-        ("set", f"{name}={value}") for name, value in (settings or {}).items()
-    ]
-    flags += [("column", f"{role}={name}") for role, name in (columns or {}).items()]
-    flags += [
-        ("task", task),
-        ("rt-unit", rt_unit),
-        ("keep", keep),
-        ("rules", rules),
-        ("seed", seed),
-        ("out", out),
-    ]
-    command = shlex.join(
-        ["hickfit", "fit", str(data), *(f"--{flag}={value}" for flag, value in flags if value is not None)]
-    )
+    command = command_line(
+        "fit", data, model=list(kinds), set=_pairs(settings), column=_pairs(columns), task=task,
+        rt_unit=rt_unit, keep=keep, rules=rules, seed=seed, out=out,
+    )  # fmt: skip
     from .running import run
 
     return run(study, out, seed=seed, cores=cores, progress=progress, command=command)
@@ -78,7 +67,7 @@ def simulate(
 ) -> Trials:
     """Simulate `trials` trials for each K. Unset noise, lag, lapse and impatience are zero."""
     load_rules(rules)
-    derive_seed(seed)
+    check_seed(seed)
     task_table, tables = _share_out(task, [kind], settings)
     chosen = task_from_dict(task_table)
     if not 1 <= trials <= (most := 20 * MAX_TRIALS // max(len(k), 1)):
@@ -92,6 +81,10 @@ def simulate(
     if out is not None:
         write_file(out, csv_bytes(simulated.to_frame().drop(columns="participant")))
     return simulated
+
+
+def _pairs(table: Mapping[str, Any] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (table or {}).items()]
 
 
 def _share_out(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Flags, Floats
 from ..problems import InputError, Problems
-from ..tasks import Circle
+from ..tasks import Circle, wrapped
 from . import values
 from .files import TextTable
 
@@ -43,7 +43,7 @@ def read_angles(
             "ones.",
         )
     stimulus = np.nan_to_num(angles["stimulus"]) % (2 * np.pi) if "stimulus" in angles else None
-    return stimulus, np.pi - (np.pi - error) % (2 * np.pi)
+    return stimulus, wrapped(error)
 
 
 def _used_roles(roles: Mapping[str, str]) -> list[str]:

@@ -231,7 +231,7 @@ def _refuse_unoffered(table: TextTable, column: str, rows: Flags, labels: tuple[
         rows,
         column,
         f"is not among the trial's alternatives (K of {listing(labels, most=12)}). Correct it, leave such "
-        "rows out with `keep`, or list the alternatives in order as labels = [...] under [task].",
+        "rows out with `keep`, or check the alternatives: their column, or labels = [...] under [task].",
     )
 
 

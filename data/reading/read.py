@@ -13,7 +13,7 @@ from ..columns import find_column, match_column
 from ..expressions import evaluate, names_in, parse, select
 from ..limits import MAX_TRIALS
 from ..problems import InputError, Problems
-from ..tasks import Circle, DiscreteTask, HiddenTargetTask, StreamTask, Task
+from ..tasks import Choice, Circle, DiscreteTask, HiddenTargetTask, StreamTask, Task
 from ..trials import UNKNOWN, Design, Source, Trials
 from . import angles, choices, times, values
 from .files import TextTable, cell_text, read_table
@@ -24,6 +24,10 @@ from .stream_text import attach_steps
 # A guess may come later than a deadline, so the window for lapses reaches past it.
 PAST_DEADLINE = 1.25
 ONE_PERSON = "There is no participant column, so all trials were taken to be one person's."
+ACCURACY_ONLY = (
+    "The data do not say which alternatives were on offer, so a choice counts only as right or wrong. To use "
+    "the choices, list labels = [...] in order under [task], or give an alternatives column."
+)
 
 
 def read_trials(source: Tabular, task: Task, **options: Any) -> Trials:
@@ -77,12 +81,8 @@ def _read_rows(
     deadline = np.full(len(table), np.inf)
     with problems.collect():
         unit = rf"(?<=\d)\s*{options.rt_unit}$"  # people type "512 ms"
-        table = replace(
-            table,
-            cells=table.cells.assign(
-                **{roles["rt"]: table.cells[roles["rt"]].str.replace(unit, "", regex=True)}
-            ),
-        )
+        bare = table.cells[roles["rt"]].str.replace(unit, "", regex=True)
+        table = replace(table, cells=table.cells.assign(**{roles["rt"]: bare}))
         rt = values.numbers(table, roles["rt"], options.decimal)
         who = table.cells[identity[0]].to_numpy() if identity else table.file
         times.check_unit(table, roles["rt"], rt, pd.factorize(who)[0], options)
@@ -119,8 +119,8 @@ def _read_rows(
     times_are_sound, trials = not problems.found, None
     with problems.collect():
         design = _timed_design(task, frame, rt, deadline, options)
-        trials = _add_responses(Trials(design, rt, design.target, responded), table, roles, options)
-        trials = replace(trials, row=rows[kept], source=origin)
+        trials = Trials(design, rt, design.target, responded, row=rows[kept], source=origin)
+        trials = _add_responses(trials, table, roles, options)
         if times_are_sound:
             trials = _on_step_grid(trials)
             times.check_steps(table, roles["rt"], roles.get("stream"), trials)
@@ -254,7 +254,13 @@ def _add_responses(
         offered=read.offered,
         streams=read.streams,
     )
-    return replace(trials, design=design, choice=read.choice, correct=read.correct)
+    trials = replace(trials, design=design, choice=read.choice, correct=read.correct)
+    unplaced = isinstance(task, Choice) and "choice" in roles and not read.labels
+    return _noted(trials, ACCURACY_ONLY) if unplaced else trials
+
+
+def _noted(trials: Trials, note: str) -> Trials:
+    return replace(trials, source=replace(trials.source, notes=(*trials.source.notes, note)))
 
 
 def _on_step_grid(trials: Trials) -> Trials:
@@ -270,6 +276,4 @@ def _on_step_grid(trials: Trials) -> Trials:
         )
     note = "Every response time falls exactly on a step, so times were read as counts of steps, with no lag."
     design = replace(design, self_paced=True, lapse_window=float(np.nanmax(steps)))
-    return replace(
-        trials, design=design, rt=steps, source=replace(trials.source, notes=(*trials.source.notes, note))
-    )
+    return _noted(replace(trials, design=design, rt=steps), note)

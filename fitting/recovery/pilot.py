@@ -17,6 +17,7 @@ from ..disk import cached
 from ..hierarchy.structure import Structure
 from ..resources import derive_seed, working
 from ..sampling.guide import first_guess
+from ..sampling.refining import MOST_PLANS, approach, some_values
 from .experiments import Scenario
 
 EXPERIMENTS = 4  # from each model
@@ -25,8 +26,6 @@ TRUTHS = 1000
 
 def shared_plan(scenario: Scenario, name: str) -> Plan | None:
     """The plan with which a model's fits should start, or None if it has no table to share."""
-    from ..sampling.rounds import MOST_PLANS, approach, some_values
-
     model, rng = scenario.models[name], np.random.default_rng(derive_seed(scenario.seed, name, "pilot"))
     structure, tables, plan = Structure(model, scenario.trials), [], None
     truths = some_values(structure, scenario.origins[name].draw(structure, scenario.trials, rng, TRUTHS))

@@ -257,10 +257,6 @@ def set_out(
     return quality, heading, share * math.cos(direction), share * math.sin(direction), counter
 
 
-def wrapped(angles: Floats) -> Floats:
-    return np.pi - (np.pi - angles) % (2 * np.pi)
-
-
 def floored(density: Any, centred: bool) -> Floats:
     """A start's Fourier series is cut short, and so ripples around zero where reports hardly ever fall."""
     return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=-3, keepdims=True))

@@ -18,6 +18,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from ...data import Design
 from ...data.arrays import Floats, Ints
+from ...data.tasks import wrapped
 from ...data.trials import UNKNOWN
 from ..base import Decisions, Derived
 from ..grid import Span
@@ -40,7 +41,6 @@ from .circle import (
     set_out,
     start_weights,
     von_mises,
-    wrapped,
 )
 from .context import Context
 from .convolution import Terms, convolve, nudged

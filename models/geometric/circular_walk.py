@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data import Design
 from ...data.arrays import Floats, Ints
+from ...data.tasks import wrapped
 from ...data.trials import UNKNOWN
 from ..base import Decisions, Derived
 from ..grid import Span
@@ -16,7 +17,7 @@ from ..kernels.random import uniform
 from ..kernels.spline import LOG
 from ..likelihood import Arrays, Cells
 from ..parameters import LAG_SPREAD, LAPSE, PER_PARTICIPANT, Parameter
-from .circle import START, START_SPANS, Circular, set_out, von_mises, wrapped
+from .circle import START, START_SPANS, Circular, set_out, von_mises
 from .circular_exits import QUALITY_SPREAD, log_density
 from .context import Context
 from .convolution import Terms

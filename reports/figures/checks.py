@@ -16,7 +16,7 @@ from ...fitting.analysis.prediction import predictive_checks
 from ...fitting.fits import Fit
 from ..wording import with_units
 from .matrices import plot_matrix
-from .style import FONT, GREY, fit_title, k_ticks, label_ticks, look, name_ticks, panel, plain
+from .style import FONT, GREY, draw_bars, fit_title, k_ticks, label_ticks, look, name_ticks, panel, plain
 
 LOG_K = "log_k"
 UNJOINED: dict[str, Any] = {"linestyle": ""}
@@ -44,7 +44,7 @@ def plot_check(
         )
     checks = checks[checks["participant"] == participant]
     rows, about = _select(fit, checks, statistic)
-    design, title = fit.trials.design, fit_title(fit) + f", participant {participant}" * bool(participant)
+    title = fit_title(fit) + f", participant {participant}" * bool(participant)
     conditions = list(rows["condition"].unique())
     if about.shape == "matrix":
         if (shown := condition or conditions[0]) not in conditions:
@@ -55,17 +55,28 @@ def plot_check(
         return _against_observed(fit, title, rows, about)
     listed = about.axes(Split(fit.trials))[0]
     series = [name for name in listed if name in set(rows["series"])]
-    y_label, shared = with_units(about.label, design), {"simulated": fit.trials.source.simulated}
     if rows["x"].nunique() <= 1 and against in (None, LOG_K):
-        key = [(name, look(at) | UNJOINED) for at, name in enumerate(series) if name]
-        figure, axes = panel(title, "", y_label, key=key, bottom=0.56, **shared)
-        for at, name in enumerate(series):
-            part = rows[rows["series"] == name]
-            x = pd.Index(conditions).get_indexer(part["condition"]) + 0.11 * (at - (len(series) - 1) / 2)
-            _draw(axes, x, part, look(at), joined=False)
-        name_ticks(axes, conditions)
-        return figure
+        return _by_condition(fit, title, rows, about, series)
+    return _curves(fit, title, checks, statistic, series, against)
 
+
+def _by_condition(fit: Fit, title: str, rows: Any, about: Statistic, series: list[str]) -> Figure:
+    conditions, y_label = list(rows["condition"].unique()), with_units(about.label, fit.trials.design)
+    key = [(name, look(at) | UNJOINED) for at, name in enumerate(series) if name]
+    figure, axes = panel(title, "", y_label, key=key, bottom=0.56, simulated=fit.trials.source.simulated)
+    for at, name in enumerate(series):
+        part = rows[rows["series"] == name]
+        x = pd.Index(conditions).get_indexer(part["condition"]) + 0.11 * (at - (len(series) - 1) / 2)
+        _draw(axes, x, part, look(at), joined=False)
+    name_ticks(axes, conditions)
+    return figure
+
+
+def _curves(
+    fit: Fit, title: str, checks: Any, statistic: str, series: list[str], against: str | None
+) -> Figure:
+    rows, about = _select(fit, checks, statistic)
+    design, conditions = fit.trials.design, list(rows["condition"].unique())
     x_label = "K (log scale)" if against == LOG_K else with_units(about.x_label, design)
     other = None
     if against not in (None, LOG_K):
@@ -83,11 +94,11 @@ def plot_check(
     figure, axes = panel(
         title,
         x_label,
-        y_label,
+        with_units(about.label, design),
         key=key,
         right=0.4 if len(series) > 3 else 0.14,
         bottom=0.68 if about.x_names else 0.46,
-        **shared,
+        simulated=fit.trials.source.simulated,
     )
     for (own, name), part in rows.groupby(["condition", "series"], sort=False):
         kind = kinds.index(name.split()[0] if "%" in name else name) if dashed else 0
@@ -138,15 +149,8 @@ def _against_observed(fit: Fit, title: str, rows: Any, about: Statistic) -> Figu
     )
     dense = len(rows) > 600  # as vectors, thousands of marks would swell the page
     for part, style in ((rows[~rows["outside"]], inside), (rows[rows["outside"]], outside)):
-        bars = np.column_stack([part["lower"], part["upper"], np.full(len(part), np.nan)]).ravel()
-        axes.plot(
-            np.repeat(part["observed"], 3),
-            bars,
-            color=style["color"],
-            alpha=0.25,
-            linewidth=0.6,
-            rasterized=dense,
-        )
+        faint = {"color": style["color"], "alpha": 0.25, "linewidth": 0.6, "rasterized": dense}
+        draw_bars(axes, part["observed"], part["lower"], part["upper"], **faint)
         axes.plot(
             part["observed"], part["predicted"], markersize=2, markeredgewidth=0, rasterized=dense, **style
         )
@@ -184,6 +188,5 @@ def _draw(axes: Axes, x: Any, rows: Any, style: dict[str, Any], joined: bool, ob
     observed = rows["observed"].to_numpy()
     error = rows["se"].to_numpy()
     if np.isfinite(error).any():
-        bars = np.column_stack([observed - error, observed + error, np.full(len(x), np.nan)]).ravel()
-        axes.plot(np.repeat(x, 3), bars, color=colour, linewidth=0.9)
+        draw_bars(axes, x, observed - error, observed + error, color=colour, linewidth=0.9)
     axes.plot(x, observed, markersize=2.5 if len(x) > 12 else 3.8, markeredgewidth=0.7, **style | UNJOINED)

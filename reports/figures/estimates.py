@@ -13,7 +13,7 @@ from ...data.reading.files import cell_text
 from ...fitting.analysis import efficiency, estimates, sensitivity
 from ...fitting.fits import Fit
 from ..wording import number
-from .style import COLOURS, FONT, GREY, fit_title, look, panel, plain
+from .style import COLOURS, FONT, GREY, draw_bars, fit_title, look, panel, plain
 
 MOST_CONDITIONS = 8
 
@@ -99,8 +99,8 @@ def plot_efficiency(fit: Fit) -> Figure:
 
 def _draw_people(axes: Axes, rows: Any, order: pd.Index, style: dict[str, Any], shift: float = 0.0) -> None:
     x, dense = order.get_indexer(rows["participant"]) + shift, len(order) > 150
-    bars = np.column_stack([rows["lower"], rows["upper"], np.full(len(rows), np.nan)]).ravel()
-    axes.plot(np.repeat(x, 3), bars, color=style["color"], alpha=0.45, linewidth=0.8, rasterized=dense)
+    faint = {"color": style["color"], "alpha": 0.45, "linewidth": 0.8, "rasterized": dense}
+    draw_bars(axes, x, rows["lower"], rows["upper"], **faint)
     axes.plot(x, rows["mean"], linestyle="", markersize=2.6, markeredgewidth=0, rasterized=dense, **style)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -87,6 +88,12 @@ def panel(
     axes.yaxis.set_label_coords(-(left - 0.17) / (WIDTH - left - right), 0.5)
     axes.set_title("", y=1)  # a fixed place spares matplotlib from measuring everything to find one
     return figure, axes
+
+
+def draw_bars(axes: Axes, x: Any, lower: Any, upper: Any, **style: Any) -> None:
+    """Upright bars as one broken line, which is far smaller in SVG than a line for each."""
+    ends = np.column_stack([lower, upper, np.full(len(x), np.nan)]).ravel()
+    axes.plot(np.repeat(x, 3), ends, **style)
 
 
 def name_ticks(axes: Axes, labels: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 from ...fitting.recovery.quantities import DERIVED, GROUP
 from ...fitting.recovery.summaries import Repeats, gathered
 from ..blocks import Block, Gallery, alert, code, fold, heading, note, page, table, text
-from ..spreadsheets import csv_bytes
+from ..spreadsheets import sheet_files
 from ..wording import counted, number, quoted
 
 BANNER = "Every experiment here is simulated. Nothing here is a finding about people."
@@ -158,7 +158,5 @@ def folder_files(
     title: str, subtitle: str, sections: Mapping[str, Iterator[Block]], tables: Mapping[str, pd.DataFrame],
     gallery: Gallery,
 ) -> dict[str, bytes]:  # fmt: skip
-    """The contents of an output folder, by path within it. Empty sections are left out."""
-    filled = {name: blocks for name, each in sections.items() if (blocks := list(each))}
-    sheets = {f"tables/{name}.csv": csv_bytes(each) for name, each in tables.items()}
-    return {"report.html": page(title, subtitle, BANNER, filled), **sheets, **gallery.files()}
+    """The contents of an output folder, by path within it."""
+    return {"report.html": page(title, subtitle, BANNER, sections), **sheet_files(tables), **gallery.files()}

@@ -12,7 +12,7 @@ from ...data.statistics.times import LEVEL_NAMES
 from ...models import Known, Race
 from ..blocks import Block, Gallery, figures, heading, note, page, table, text
 from ..figures.style import COLOURS, k_ticks, look, panel
-from ..spreadsheets import csv_bytes
+from ..spreadsheets import sheet_files
 from .claims import LINEAR, Claim, claims
 from .walk_claims import walk_claims
 from .walk_figures import walk_figures
@@ -76,11 +76,7 @@ def replication_files(simulations: pd.DataFrame, walks: pd.DataFrame, seed: int)
     )
     listed = pd.concat([pd.DataFrame(each).assign(paper=year) for year, each in found.items()])
     tables = {"simulations": simulations, "walks": walks, "claims": listed}
-    return {
-        "report.html": html,
-        **{f"tables/{name}.csv": csv_bytes(each) for name, each in tables.items()},
-        **gallery.files(),
-    }
+    return {"report.html": html, **sheet_files(tables), **gallery.files()}
 
 
 def _claims(found: list[Claim], remark: str) -> Iterator[Block]:

@@ -1,6 +1,7 @@
 """Which model predicts best: for trials, for new people, and for each person."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from ...fitting.analysis.comparison import CLEAR_ERRORS, CLEAR_SIZE
@@ -25,10 +26,6 @@ def comparison(results: Results, gallery: Gallery) -> Iterator[Block]:
 def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[Block]:
     fits, rows = contest.fits, contest.table.to_dict("records")
     unsound, several = [not row["converged"] for row in rows], len(rows) > 1
-
-    def name(row: Any) -> str:
-        return fit_title(fits[row["model"]])
-
     yield table(
         f"Leave-one-out prediction of {contest.best.scores}. Standard errors allow for clustering by "
         "participant.",
@@ -44,7 +41,7 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         ],
         (
             [
-                name(row),
+                _name(contest, row),
                 number(row["elpd_diff"]),
                 number(row["dse"], 2),
                 f"{row['weight']:.2f}",
@@ -89,8 +86,17 @@ def _contest(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[
         "Below zero, the best model predicts those trials better than its rival does. By time, a model can "
         "also gain merely by expecting such times more often."
     )
-    if len(contest.best.trials.design.participants) == 1:
-        return
+    if len(contest.best.trials.design.participants) > 1:
+        yield from _people(contest, gallery, suffix)
+
+
+def _name(contest: Contest, row: Any) -> str:
+    return fit_title(contest.fits[row["model"]])
+
+
+def _people(contest: Contest, gallery: Gallery, suffix: list[str]) -> Iterator[Block]:
+    fits, rows = contest.fits, contest.table.to_dict("records")
+    unsound, name = [not row["converged"] for row in rows], partial(_name, contest)
 
     yield heading("New participants, and individual strategies")
     pictures = []

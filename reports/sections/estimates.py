@@ -1,4 +1,4 @@
-"""Each model's estimates and diagnostics."""
+"""Each model's estimates."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from ...fitting import convergence
 from ...fitting.analysis.estimates import cautions
 from ...fitting.fits import Fit
-from ..blocks import Block, Gallery, alert, figures, fold, note, table
+from ..blocks import Block, Gallery, Picture, alert, figures, fold, note, table
 from ..figures.estimates import condition_names, plot_curves, plot_participants, plot_priors, predictors_in
 from ..figures.style import fit_title
 from ..results import Results
@@ -52,29 +52,7 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
             for row in own["contrasts"].to_dict("records")
         ),
     )
-    pictures = [
-        gallery.add(
-            figure,
-            f"What {fit.name} implies for the median participant: {figure.texts[0].get_text().lower()}.",
-            "curve",
-            str(at + 1),
-            fit.name,
-        )
-        for at, figure in enumerate(plot_curves(fit))
-    ]
-    for parameter, rows in (
-        own["participants"].groupby("parameter", sort=False)
-        if len(fit.trials.design.participants) > 1
-        else ()
-    ):
-        alt = (
-            f"Each participant's {parameter} under {fit.name}, from {number(rows['mean'].min())} to "
-            f"{number(rows['mean'].max())}."
-        )
-        pictures.append(
-            gallery.add(plot_participants(fit, str(parameter)), alt, "participants", str(parameter), fit.name)
-        )
-    yield figures(pictures)
+    yield figures(_pictures(fit, own["participants"], gallery))
     yield table(
         "Group-level parameters, on the link scale",
         ["Parameter", "Term", "Estimate", "95% interval", "R-hat", "Bulk ESS"],
@@ -90,7 +68,36 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
         ),
         ~(own["group"]["r_hat"] <= convergence.MOST_R_HAT),
     )
-    people = own["participants"]
+    yield from _participants(own["participants"])
+    yield from _priors(fit, own["sensitivity"], gallery)
+    yield from efficiency(results, fit, gallery)
+
+
+def _pictures(fit: Fit, people: Any, gallery: Gallery) -> list[Picture]:
+    pictures = [
+        gallery.add(
+            figure,
+            f"What {fit.name} implies for the median participant: {figure.texts[0].get_text().lower()}.",
+            "curve",
+            str(at + 1),
+            fit.name,
+        )
+        for at, figure in enumerate(plot_curves(fit))
+    ]
+    for parameter, rows in (
+        people.groupby("parameter", sort=False) if len(fit.trials.design.participants) > 1 else ()
+    ):
+        alt = (
+            f"Each participant's {parameter} under {fit.name}, from {number(rows['mean'].min())} to "
+            f"{number(rows['mean'].max())}."
+        )
+        pictures.append(
+            gallery.add(plot_participants(fit, str(parameter)), alt, "participants", str(parameter), fit.name)
+        )
+    return pictures
+
+
+def _participants(people: Any) -> Iterator[Block]:
     caption = (
         "Each participant, in natural units"
         + f" (the first {MOST_ROWS:,} rows of participants.csv)" * (len(people) > MOST_ROWS)
@@ -116,7 +123,9 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
                 )
             ],
         )
-    sensitivity = own["sensitivity"]
+
+
+def _priors(fit: Fit, sensitivity: Any, gallery: Gallery) -> Iterator[Block]:
     yield fold(
         "Priors, and how much they matter",
         [
@@ -153,7 +162,6 @@ def _model(results: Results, fit: Fit, gallery: Gallery) -> Iterator[Block]:
             ),
         ],
     )
-    yield from efficiency(results, fit, gallery)
 
 
 def _estimate(row: Any) -> list[str]:
@@ -162,78 +170,3 @@ def _estimate(row: Any) -> list[str]:
 
 def _with_conditions(rows: Any) -> Any:
     return zip(rows.to_dict("records"), condition_names(rows[predictors_in(rows)]), strict=True)
-
-
-def diagnostics(results: Results) -> Iterator[Block]:
-    fits = results.ranked
-    yield table(
-        f"A fit has converged if R-hat is at most {convergence.MOST_R_HAT}, both effective sample sizes "
-        f"(ESS) are at least {convergence.FEWEST_EFFECTIVE} and nothing diverged.",
-        [
-            "Model",
-            "Converged",
-            "Largest R-hat",
-            "Smallest bulk ESS",
-            "Smallest tail ESS",
-            "Divergences",
-            "Draws",
-            "Seconds",
-        ],
-        (
-            [
-                fit.name,
-                "yes" if fit.converged else "NO",
-                f"{found.r_hat_max:.3f}",
-                number(found.ess_bulk_min, 1),
-                number(found.ess_tail_min, 1),
-                found.divergences,
-                f"{found.draws:,}",
-                number(fit.seconds, 2),
-            ]
-            for fit in fits
-            for found in [fit.diagnostics]
-        ),
-        (not fit.converged for fit in fits),
-    )
-    for name, reason in results.failures.items():
-        yield alert(f"{name} could not be fitted: {reason}")
-    for fit in fits:
-        yield from (
-            alert(f"{fit.name}: {fault}. {remedy}") for fault, remedy in fit.diagnostics.faults.items()
-        )
-    yield note(
-        "R-hat says whether the chains agree, and ESS how many independent draws they are worth: if either "
-        "fails, raise max_draws. A divergence marks a region that the sampler could not explore: simplify "
-        "the formulas or narrow a prior."
-    )
-    approximate = [fit for fit in fits if fit.plan is not None]
-    if not approximate:
-        yield note("Every likelihood here is exact.")
-        return
-    yield table(
-        "The error of likelihoods that are not exact",
-        [
-            "Model",
-            "Numerical error (total variation)",
-            "Simulations for each condition",
-            "Monte Carlo shift (posterior SDs)",
-        ],
-        (
-            [
-                fit.name,
-                f"{fit.diagnostics.interpolation_error:.4f}",
-                *(
-                    (f"{streams:,}", f"{fit.diagnostics.monte_carlo_shift:.3f}")
-                    if (streams := (fit.plan or {}).get("streams"))
-                    else ("", "")
-                ),
-            ]
-            for fit in approximate
-        ),
-    )
-    yield note(
-        "Numerical error is the share of probability that interpolation or quadrature misplaces. The shift "
-        "is the most that a group-level mean moves between half of the simulations and all of them. "
-        f"hickfit refines a likelihood until these are below {convergence.MOST_VARIATION} and "
-        f"{convergence.MOST_SHIFT}. If one is not, fix a parameter with a number."
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -192,6 +193,7 @@ class Directions(Chooser):
         time = np.where(steps > 0, rng.standard_gamma(steps) / values[cell, RATE], np.inf)
         return Decisions(time, choice, target, latent={"steps": steps})
 
+    @lru_cache(1)  # noqa: B019  # a fit asks twice, and the search takes seconds
     def typical_values(self, trials: Trials) -> dict[str, float]:
         typical, placement = super().typical_values(trials), self.placement(trials.design)
         if not len(placement.free):
