@@ -29,9 +29,7 @@ class Problems:
 
     @contextmanager
     def collect(self, where: str = "") -> Iterator[None]:
-        """Note an InputError raised in the block, with `where` in front of it, and carry on after the
-        block.
-        """
+        """Note an InputError raised in the block, with `where` in front of it, and carry on."""
         try:
             yield
         except InputError as error:

@@ -27,13 +27,12 @@ class Streams:
         return type(self)(self.steps[self.offsets[trials][trial] + step], kept)
 
     def leaders(self, k: int) -> tuple[Ints, Ints]:
-        """After each step: the tallest height minus the next, and a bit for each alternative that is
-        tallest.
-        """
+        """After each step: the tallest height minus the next, and a bit for each of the tallest."""
         tallest, second = np.zeros((2, len(self.steps)), np.int16)
         heights = [self._column(column) for column in range(k)]
         for height in heights:
-            second, tallest = np.maximum(second, np.minimum(tallest, height)), np.maximum(tallest, height)
+            second = np.maximum(second, np.minimum(tallest, height))
+            tallest = np.maximum(tallest, height)
         return tallest - second, sum(
             (height == tallest) * np.uint32(1 << at) for at, height in enumerate(heights)
         )  # pyright: ignore[reportReturnType]

@@ -188,7 +188,8 @@ class Bricks(HiddenTargetTask):
     distractor_rate: Rate = 0.35
 
     def rates(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
-        target, distractor = self._per_trial("target_rate", table), self._per_trial("distractor_rate", table)
+        target = self._per_trial("target_rate", table)
+        distractor = self._per_trial("distractor_rate", table)
         if (target <= distractor).any():
             raise InputError("target_rate must be above distractor_rate on every trial. Are they swapped?")
         return target, distractor

@@ -156,7 +156,9 @@ def fit_with(
     first_plan: Plan | None = None,
 ) -> Fitted:  # fmt: skip
     """Fit a model whose defaults are written out. A `first_plan` is kept only if it serves the posterior."""
-    started, sequence, structure = time.perf_counter(), derive_seed(seed, name), Structure(model, trials)
+    started = time.perf_counter()
+    sequence = derive_seed(seed, name)
+    structure = Structure(model, trials)
     from .sampling.rounds import sample
 
     def build(plan: Plan | None) -> Likelihood:

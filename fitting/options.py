@@ -8,9 +8,7 @@ from ..data.settings import Settings
 
 
 class Sampler(Settings):
-    """Each chain tunes, takes `draws`, and then doubles them until the fit converges or reaches
-    `max_draws`.
-    """
+    """Each chain tunes, takes `draws`, and doubles them until convergence or `max_draws`."""
 
     chains: Annotated[int, Field(ge=2, le=32)] = 4
     tune: Annotated[int, Field(ge=50, le=20_000)] = 150

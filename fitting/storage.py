@@ -1,6 +1,4 @@
-"""A fit as one netCDF file, which holds arrays and JSON and nothing that could run. See
-docs/results.md.
-"""
+"""A fit as one netCDF file of arrays and JSON, with nothing that could run. See docs/results.md."""
 
 import io
 import json

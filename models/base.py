@@ -107,7 +107,8 @@ class Model:
         priors: Mapping[str, Mapping[str, str]] | None = None,
         **settings: Any,
     ) -> None:
-        problems, declared = Problems(), {parameter.name: parameter for parameter in self.declared}
+        problems = Problems()
+        declared = {parameter.name: parameter for parameter in self.declared}
         others = {name: settings.pop(name) for name in self.Options.model_fields if name in settings}
         with problems.collect():
             vars(self)["options"] = self.Options(**others)
@@ -180,9 +181,7 @@ class Model:
         """Raise InputError if the model, as it is set up, cannot be fitted to the trials."""
 
     def placed(self, design: Design) -> Model:
-        """The model with whatever it reads from a whole design written in, so that it means the same on any
-        part.
-        """
+        """The model with what it reads from a whole design written in, to mean the same on any part."""
         return self
 
     def parameters(self, design: Design) -> tuple[Parameter, ...]:

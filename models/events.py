@@ -37,15 +37,11 @@ class Events:
 
     @property
     def horizon(self) -> Floats:
-        """The last time at which a decision matters. An unbounded event is one minus the chance of an
-        earlier.
-        """
+        """The last time at which a decision matters. An unbounded event is one minus an earlier one."""
         return np.where(self.unbounded, self.earliest, self.latest)
 
     def slots_by_cell(self, cell: Ints, rank: np.ndarray) -> tuple[Ints, Ints]:
-        """Each event's slot when cells are padded to whole blocks of lanes, and where each cell's slots
-        start.
-        """
+        """Each event's slot when cells are padded to whole lanes, and where each cell's slots start."""
         counts = np.bincount(cell)
         starts, slots = offsets_of(padded(counts)), np.empty(len(self), np.int64)
         owner, place = unroll(counts)

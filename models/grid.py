@@ -17,9 +17,7 @@ TOLERATED_STRAYS = 0.01  # the share of a cell's draws that may lie outside a ta
 
 @dataclass(frozen=True)
 class Span:
-    """How to tabulate over one parameter: a scale, a first range to try, the widest allowed, and a
-    spacing.
-    """
+    """How to tabulate over one parameter: a scale, a first range, the widest allowed, and a spacing."""
 
     scale: int
     shift: float
@@ -47,7 +45,8 @@ class Span:
         low, high = np.clip([low, high], floor, ceiling)
         while (high - low) / spacing > MOST_NODES:
             spacing *= math.sqrt(2)
-        first, last = math.floor((low - floor) / spacing + 1e-9), math.ceil((high - floor) / spacing - 1e-9)
+        first = math.floor((low - floor) / spacing + 1e-9)
+        last = math.ceil((high - floor) / spacing - 1e-9)
         first = max(0, first - max(0, FEWEST_NODES - 1 - last + first) // 2)
         return Axis(
             self.scale,
@@ -153,9 +152,7 @@ class Grid:
         return {name: share for name, share in shares.items() if share > TOLERATED_STRAYS}
 
     def around(self, values: Floats, spacings: Mapping[int, float], room: float = 0.1) -> Grid:
-        """A grid that holds these draws, with `room` as a share of their range, and more where they left this
-        one.
-        """
+        """A grid that holds these draws, with `room` as a share of their range, and more if they strayed."""
         axes, strays = {}, self.outside(values)
         for column, span in self.spans.items():
             low, high = np.quantile(span.coordinate(values[..., column]), [0.002, 0.998], axis=0)

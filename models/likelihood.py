@@ -121,8 +121,6 @@ def total_variation(first: Floats, second: Floats) -> float:
 
 
 def more_streams(plan: Plan, factor: float, most: int) -> Plan | None:
-    """The plan with its simulations raised by a power of two, at least `factor`, unless it has the most
-    already.
-    """
+    """The plan with its simulations raised by a power of two of at least `factor`, up to `most`."""
     streams = min(plan["streams"] * 2 ** math.ceil(math.log2(factor)), most)
     return {**plan, "streams": streams} if streams > plan["streams"] else None

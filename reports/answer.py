@@ -102,9 +102,7 @@ def _effects(results: Results, fit: Fit) -> Iterator[str]:
 
 
 def distance(checks: pd.DataFrame) -> Any:
-    """How many predictive SDs each observed value lies from its prediction, where it is outside its
-    interval.
-    """
+    """How many predictive SDs each value outside its interval lies from its prediction."""
     sd = checks["sd"].where(checks["sd"] > 0)
     return ((checks["observed"] - checks["predicted"]) / sd).abs().where(checks["outside"], 0).fillna(0)
 

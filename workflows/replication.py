@@ -58,12 +58,15 @@ def replicate(
 
 def _summary(model: Model, k: int, decisions: int, seed: int) -> dict[str, Any]:
     seeds = derive_seed(seed, repr(model), str(k)).generate_state(-(-decisions // CHUNK))
-    design, steps, correct = make_design(Bricks(), {"k": np.full(min(decisions, CHUNK), k)}), [], []
+    design = make_design(Bricks(), {"k": np.full(min(decisions, CHUNK), k)})
+    steps = []
+    correct = []
     for own in seeds.tolist():
         trials = simulate(model, design, seed=own)
         steps.append(trials.latent["steps"].astype(np.int16))
         correct.append(trials.correct)
-    times, accuracy = np.concatenate(steps)[:decisions], np.concatenate(correct)[:decisions].mean()
+    times = np.concatenate(steps)[:decisions]
+    accuracy = np.concatenate(correct)[:decisions].mean()
     return {
         "model": model.kind,
         "threshold": next(iter(model.settings.values())),

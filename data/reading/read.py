@@ -139,7 +139,8 @@ def _reasons_to_exclude(
     options: DataOptions,
     trim: bool,
 ) -> dict[str, Flags]:
-    silent, timed_out = ~answered | np.isnan(rt), np.isfinite(deadline) & ~(answered & (rt <= deadline))
+    silent = ~answered | np.isnan(rt)
+    timed_out = np.isfinite(deadline) & ~(answered & (rt <= deadline))
     reasons = {
         "not a trial (no response, and nothing shown)": silent & _nothing_shown(table, roles, ~silent),
         "no response": silent & ~np.isfinite(deadline),
@@ -154,9 +155,7 @@ def _reasons_to_exclude(
 
 
 def _nothing_shown(table: TextTable, roles: Mapping[str, str], answered: Flags) -> Flags:
-    """Rows, such as instructions, that lack what every trial has. A trial that timed out lacks only a
-    response.
-    """
+    """Rows, such as instructions, that lack what even a trial with no response has."""
     shown = [roles[role] for role in ("k", "target", "stimulus", "stream", "alternatives") if role in roles]
     if shown:
         return np.all([values.is_missing(table.cells[column]) for column in shown], axis=0)

@@ -34,11 +34,9 @@ def information(view: View) -> Floats:
         or (view.split.observed.design.target < 0)[view.split.observed.responded].any()
     ):
         return transmitted_by_accuracy(view.mean(trials.correct, trials.marked), ks)
-    (index, shape), size, among = (
-        view.cells(),
-        max(ks.max(), trials.design.target.max() + 1),
-        trials.responded,
-    )
+    index, shape = view.cells()
+    size = max(ks.max(), trials.design.target.max() + 1)
+    among = trials.responded
     pairs, joint = np.unique(
         ((index * size + trials.design.target) * size + trials.choice)[among], return_counts=True
     )

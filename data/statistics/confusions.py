@@ -44,7 +44,8 @@ def _possible(split: Split) -> np.ndarray:
 
 def _by_pair(view: View, values: Floats | None) -> Floats:
     """Sums, or counts, shaped (who, condition, stimulus, response)."""
-    (shown, stimulus), responses = view.split.remember(_stimuli), view.split.remember(_responses)
+    shown, stimulus = view.split.remember(_stimuli)
+    responses = view.split.remember(_responses)
     chosen = np.searchsorted(responses, view.trials.design.label_index(view.trials.choice))
     index, shape = view.cells(stimulus * len(responses) + chosen, len(shown) * len(responses))
     among = view.trials.responded

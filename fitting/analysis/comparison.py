@@ -133,7 +133,8 @@ def compare_participants(fits: Fits) -> tuple[pd.DataFrame, pd.DataFrame]:
     that is not available, their trials' LOO.
     """
     named = _comparable(fits)
-    results, design = [assess(fit) for fit in named.values()], next(iter(named.values())).trials.design
+    results = [assess(fit) for fit in named.values()]
+    design = next(iter(named.values())).trials.design
     elpd = np.column_stack([np.bincount(design.participant, result["elpd"]) for result in results])
     evidence = (
         np.column_stack([each["new_elpd"] for each in results])
@@ -160,7 +161,8 @@ def compare_participants(fits: Fits) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _mixture(evidence: Floats) -> tuple[Floats, Floats]:
     """Gibbs draws of the population's shares, and each participant's chance of following each model."""
-    rng, likelihood = np.random.default_rng(0), np.exp(evidence - evidence.max(axis=1, keepdims=True))
+    rng = np.random.default_rng(0)
+    likelihood = np.exp(evidence - evidence.max(axis=1, keepdims=True))
     shares = [np.ones(evidence.shape[1])]
     membership = np.zeros(evidence.shape)
     warm_up = PREVALENCE_DRAWS // 10

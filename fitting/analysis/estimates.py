@@ -86,9 +86,7 @@ def participant_table(fit: Fit) -> pd.DataFrame:
 
 
 def condition_table(fit: Fit) -> pd.DataFrame:
-    """The median participant's parameters in natural units: the group's mean on the link scale,
-    transformed.
-    """
+    """The median participant's parameters in natural units: the group's mean, back-transformed."""
     frames = []
     for name, unit, needs, compute in _quantities(fit):
         rows = Rows(fit, needs, personal=False)
@@ -99,9 +97,7 @@ def condition_table(fit: Fit) -> pd.DataFrame:
 
 
 def contrast_table(fit: Fit, contrasts: Mapping[str, Contrast]) -> pd.DataFrame:
-    """Differences for the median participant, in natural units, averaged over the design's other
-    predictors.
-    """
+    """Differences for the median participant, in natural units, averaged over other predictors."""
     structure, table, rows = fit.structure, fit.trials.design.table, []
     for name, contrast in contrasts.items():
         if contrast.applies_to(structure.regressions, table):
@@ -136,9 +132,7 @@ def contrast_table(fit: Fit, contrasts: Mapping[str, Contrast]) -> pd.DataFrame:
 
 
 def main_contrasts(fit: Fit) -> dict[str, Contrast]:
-    """For each predictor in a formula: every level against the first, or its highest value against its
-    lowest.
-    """
+    """For each predictor: every level against the first, or its highest value against its lowest."""
     table, contrasts = fit.trials.design.table, {}
     for parameter, regression in fit.structure.regressions.items():
         for name in regression.predictors:
@@ -192,7 +186,10 @@ class Rows:
         also: Sequence[str] = (),
         draws: int = MOST_DRAWS,
     ) -> None:
-        self.fit, self.personal, self.draws, design = fit, personal, fit.draws.thin(draws), fit.trials.design
+        self.fit = fit
+        self.personal = personal
+        self.draws = fit.draws.thin(draws)
+        design = fit.trials.design
         regressions = [
             fit.structure.regressions[name] for name in parameters if name in fit.structure.regressions
         ]

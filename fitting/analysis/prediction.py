@@ -123,12 +123,11 @@ def predictive_checks(
 
 
 def _intervals(replicates: Floats) -> dict[str, Floats]:
-    """Over the replicates in which a statistic is defined. The interval's ends round outwards to a
-    replicate.
-    """
+    """Over the replicates in which a statistic is defined. Intervals round outwards to a replicate."""
     count = np.sum(~np.isnan(replicates), axis=0)
     count = np.where(count >= len(replicates) / 4, count, 0)
-    mean, ordered = ratio(np.nansum(replicates, axis=0, dtype=float), count), np.sort(replicates, axis=0)
+    mean = ratio(np.nansum(replicates, axis=0, dtype=float), count)
+    ordered = np.sort(replicates, axis=0)
     ranks = np.floor(INTERVAL[0] * (count - 1)), np.ceil(INTERVAL[1] * (count - 1))
     lower, upper = (
         np.where(count, ordered[rank.astype(int), np.arange(len(count))], np.nan).astype(float)

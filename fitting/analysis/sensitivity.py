@@ -47,9 +47,7 @@ def marginals(fit: Fit, draws: Draws) -> list[Marginal]:
 
 
 def prior_sensitivity(fit: Fit) -> pd.DataFrame:
-    """How far each marginal posterior moves when the priors, or the likelihood, are raised to a power
-    near 1.
-    """
+    """How far each marginal moves when the priors, or the likelihood, are raised to a power near 1."""
     log_likelihood = assess(fit)["log_likelihood"].to_numpy()
     found = marginals(fit, fit.draws.thin(len(log_likelihood)))
     log_prior = sum(each.prior.distribution().logpdf(each.draws) for each in found)

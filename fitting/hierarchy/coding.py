@@ -130,9 +130,7 @@ class _Freeze(ast.NodeTransformer):
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A design matrix. `scale` is each column's typical step; `level` marks those that act as an
-    intercept.
-    """
+    """A design matrix. `scale` is each column's typical step; `level` marks the intercepts."""
 
     names: list[str]
     matrix: Floats

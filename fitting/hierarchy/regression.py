@@ -123,9 +123,7 @@ def predictors_of(resolved: Iterable[Mapping[str, Regression | Floats]]) -> list
 
 
 class _Chosen:
-    """The user's priors for one parameter. It notes the keys asked for, to refuse those that match
-    nothing.
-    """
+    """The user's priors for one parameter. It notes the keys asked for, to refuse the rest."""
 
     def __init__(self, priors: Mapping[str, str]) -> None:
         self.priors = {key.replace(" ", ""): (key, text) for key, text in priors.items()}

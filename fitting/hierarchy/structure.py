@@ -116,9 +116,7 @@ class Structure:
 
     @cached_property
     def matrix(self) -> Any:
-        """Row cell · P + p gives parameter p of a cell on its link scale. Rows of fixed parameters
-        are empty.
-        """
+        """Row cell · P + p gives parameter p of a cell on its link scale, or is empty if p is fixed."""
         example, order = self.cells.example, {each.name: at for at, each in enumerate(self.parameters)}
         blocks = []
         for name, regression in self.regressions.items():
@@ -201,7 +199,9 @@ class Structure:
             dimension, at = re.sub(r"\W+", "_", group.name), 0
             dimension += "_level" * (dimension in ("chain", "draw", "term", "trial") or dimension in named)
             for name, effects in group.members:
-                stem, terms, width = f"{name}_{dimension}", effects.columns.names, len(effects.block)
+                stem = f"{name}_{dimension}"
+                terms = effects.columns.names
+                width = len(effects.block)
                 coords = {f"{stem}_term": terms}
                 index = (
                     group.start + at + np.arange(len(group.levels))[:, None] * group.width + np.arange(width)

@@ -176,7 +176,9 @@ def forward(
     precision: Floats, pull: Floats, cross_rows: Ints, cross_columns: Ints, cross_entries: Floats,
 ) -> tuple[Floats, float, Floats, Floats]:  # fmt: skip
     """The cells' values, the correction to z's standard normal prior, the latent vector, and correlations."""
-    latent, correlations, correction = np.concatenate((coefficients, z)), np.empty(len(partial)), 0.0
+    latent = np.concatenate((coefficients, z))
+    correlations = np.empty(len(partial))
+    correction = 0.0
     linear = pull, cross_rows, cross_columns, cross_entries
     for levels, width, start, sds, pairs, precisions in groups:
         root = np.zeros((width, width))

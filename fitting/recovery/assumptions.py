@@ -19,11 +19,9 @@ def assuming(model: Model, trials: Trials, assumed: Mapping[str, Any]) -> Model:
     A parameter takes a number, which is its `typical` value in natural units, or a table. The table's other
     keys are those of priors, each with a prior or a number on the link scale.
     """
-    parameters, priors, problems = (
-        {each.name: each for each in model.parameters(trials.design)},
-        {},
-        Problems(),
-    )
+    parameters = {each.name: each for each in model.parameters(trials.design)}
+    priors = {}
+    problems = Problems()
     for name, given in assumed.items():
         with problems.collect(name):
             if name not in parameters:

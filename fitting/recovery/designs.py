@@ -88,7 +88,8 @@ class Grid(Settings):
 
     def _stand_in(self, task: Task, people: int, count: int, ks: tuple[int, ...], streams: bool) -> Trials:
         """Trials go round the cells, and participants round the groups. The responses are placeholders."""
-        cells, groups = _crossed({**({"k": ks} if ks else {}), **self.within}), _crossed(self.between)
+        cells = _crossed({**({"k": ks} if ks else {}), **self.within})
+        groups = _crossed(self.between)
         if count < len(cells) or people < len(groups):
             raise InputError(
                 f"{people} participant(s) with {count} trial(s) cannot fill {len(groups)} group(s) of "

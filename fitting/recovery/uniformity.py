@@ -40,7 +40,8 @@ def band(count: int, bins: int, level: float) -> tuple[Ints, Ints]:
 @cache
 def _tails(count: int, bins: int) -> Floats:
     """Shaped (points, possible counts)."""
-    counts, binomial = np.arange(count + 1), stats.binom(count, np.arange(1, bins)[:, None] / bins)
+    counts = np.arange(count + 1)
+    binomial = stats.binom(count, np.arange(1, bins)[:, None] / bins)
     return 2 * np.minimum(binomial.cdf(counts), binomial.sf(counts - 1))
 
 

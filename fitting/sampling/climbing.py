@@ -64,10 +64,8 @@ def centre_on_mass(guide: Guide, likelihood: Likelihood, rng: np.random.Generato
     """
     structure = guide.structure
     for step in range(AVERAGED_STEPS if structure.groups else 0):
-        shared, z = (
-            guide.shared_point(guide.latent[: structure.coefficients], guide.covariances),
-            rng.standard_normal(structure.size - structure.coefficients),
-        )
+        shared = guide.shared_point(guide.latent[: structure.coefficients], guide.covariances)
+        z = rng.standard_normal(structure.size - structure.coefficients)
         pair = [
             _slope_and_information(structure, likelihood, guide.unfold(np.append(shared, side * z)).latent)
             for side in (1, -1)
@@ -106,10 +104,8 @@ def _slope_and_information(
     base, scores, stretch = likelihood.pointwise(values), {}, np.zeros(links.shape)
     for column in np.flatnonzero(cells.free):
         nudged = structure.natural(links + NUDGE * np.eye(width)[column])
-        scores[column], stretch[:, column] = (
-            (likelihood.pointwise(nudged) - base) / NUDGE,
-            (nudged - values)[:, column] / NUDGE,
-        )
+        scores[column] = (likelihood.pointwise(nudged) - base) / NUDGE
+        stretch[:, column] = (nudged - values)[:, column] / NUDGE
     blocks = np.zeros((len(cells), width, width))
     for row, first in scores.items():
         for column, second in scores.items():

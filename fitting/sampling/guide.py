@@ -32,7 +32,9 @@ class Guide:
     def prior_precision(self) -> Any:
         """Block diagonal, and laid out by hand, as SciPy's general routines would slow a small fit."""
         precisions = np.array([prior.arguments[-1] ** -2.0 for prior in self.structure.coefficient_priors])
-        entries, columns, widths = [precisions], [np.arange(len(precisions))], [np.ones(len(precisions), int)]
+        entries = [precisions]
+        columns = [np.arange(len(precisions))]
+        widths = [np.ones(len(precisions), int)]
         for group, covariance in zip(self.structure.groups, self.covariances, strict=True):
             places = np.arange(group.start, group.end).reshape(-1, group.width)
             entries.append(np.tile(np.linalg.inv(covariance).ravel(), len(places)))
@@ -60,7 +62,9 @@ class Guide:
     def arrays(self) -> dict[str, np.ndarray]:
         """The arguments of the transport kernels, after the four that are sampled."""
         remaining, size = self.information, self.structure.size
-        precisions, pulls, crosses = [np.empty(0)], [np.empty(0)], [sparse.csr_array((0, size))]
+        precisions = [np.empty(0)]
+        pulls = [np.empty(0)]
+        crosses = [sparse.csr_array((0, size))]
         for group, covariance in reversed(list(zip(self.structure.groups, self.covariances, strict=True))):
             blocks = diagonal_blocks(remaining, group)
             cross = remaining[group.start : group.end, : group.start]
@@ -163,7 +167,8 @@ class Guide:
 def diagonal_blocks(matrix: Any, group: Group) -> Floats:
     own = matrix[group.start : group.end, group.start : group.end].tocoo()
     blocks = np.zeros((len(group.levels), group.width, group.width))
-    (level, row), (other, column) = np.divmod(own.row, group.width), np.divmod(own.col, group.width)
+    level, row = np.divmod(own.row, group.width)
+    other, column = np.divmod(own.col, group.width)
     blocks[level[level == other], row[level == other], column[level == other]] = own.data[level == other]
     return blocks
 

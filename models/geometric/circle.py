@@ -230,7 +230,9 @@ def von_mises(concentration: float, key: int, counter: int) -> tuple[float, floa
     half = 0.5 / concentration
     envelope = half + math.sqrt(1 + half * half)
     while True:
-        side, chance, counter = 2 * uniform(key, counter) - 1, uniform(key, counter + 1), counter + 2
+        side = 2 * uniform(key, counter) - 1
+        chance = uniform(key, counter + 1)
+        counter = counter + 2
         z = math.cos(math.pi * side)
         cosine = min(max((1 + envelope * z) / (envelope + z), -1.0), 1.0)
         gap = concentration * (envelope - cosine)

@@ -205,7 +205,9 @@ def _run(
             disc = min(1 - math.sqrt(along * along + across * across), LARGEST_PULL / max(pull, 1e-9))
             cosine, sine, counter = von_mises(pull * disc, key, counter)
             while True:
-                chance, keep, counter = uniform(key, counter), uniform(key, counter + 1), counter + 2
+                chance = uniform(key, counter)
+                keep = uniform(key, counter + 1)
+                counter = counter + 2
                 place = min(max((math.log(chance / (1 - chance)) + 18) / 36, 0), 1 - 1e-9) * QUANTILES
                 time = quantiles[int(place)] + (place - int(place)) * (
                     quantiles[int(place) + 1] - quantiles[int(place)]

@@ -46,7 +46,8 @@ def _exits(radius: float, start: float, steps: int, modes: int) -> tuple[Floats,
     """The uniform walk's exits, shaped (modes, steps, overshoots), and the radii at which they land."""
     edges = np.append(np.linspace(0, radius, RINGS + 1), radius + np.arange(1, OVERSHOOTS + 1) / OVERSHOOTS)
     middles = np.sqrt((edges[1:] ** 2 + edges[1:] * edges[:-1] + edges[:-1] ** 2) / 3)
-    moves, state = _one_step(middles[:RINGS], edges, modes), _one_step(np.array([start]), edges, modes)
+    moves = _one_step(middles[:RINGS], edges, modes)
+    state = _one_step(np.array([start]), edges, modes)
     exits, computed = np.zeros((modes, steps, OVERSHOOTS)), min(steps, _computed_steps(radius))
     for step in range(computed):
         exits[:, step] = state[:, 0, RINGS:]

@@ -270,9 +270,7 @@ def score_cell(
 def _score_block(
     lapse: float, slots: Layout, block: int, masses: Floats, log_mass: Floats, gradient: Floats
 ) -> float:
-    """Mix in lapses for eight events. Returns their log likelihood, and turns `masses` into its slopes in
-    them.
-    """
+    """Mix in lapses for eight events. Returns their log likelihood; `masses` gets its slopes."""
     weight = load(slots.weight, block)
     logs, by_mass, by_lapse = with_lapses(load(masses, 0), load(slots.guess, block), spread(lapse), weight)
     store(log_mass, block, logs)
@@ -328,10 +326,14 @@ def _varying_lag(
 ) -> float:
     """One cell's log likelihood, summing for each event over the nodes that its lag can reach."""
     fine, by_fine, masses, lag_slopes, parts, windows = scratch
-    times, log_widths, nodes, zero = slots.times, slots.log_widths, len(slots.times), spread(0.0)
+    times = slots.times
+    log_widths = slots.log_widths
+    nodes = len(slots.times)
+    zero = spread(0.0)
     lag, variability, nodes_a_second = values[LAG], values[LAG_SPREAD], 1 / (times[-1] - times[-2])
     centre, sharpness = spread(math.log(lag)), spread(1 / variability)
-    longest_lag, shortest_lag = lag * math.exp(REACH * variability), lag * math.exp(-REACH * variability)
+    longest_lag = lag * math.exp(REACH * variability)
+    shortest_lag = lag * math.exp(-REACH * variability)
     result, by_centre, by_spread = 0.0, zero, zero
     for block in range(span[0], span[1], WIDTH):
         for lane in range(WIDTH):
@@ -342,10 +344,8 @@ def _varying_lag(
             high = int(max(slots.latest[slot] - shortest_lag, 0) * nodes_a_second) + CROWDED_NODES + 2
             windows[lane, 0], windows[lane, 1] = low, min(high, slots.starts[slot + 1] - origin)
             for node in range(low, windows[lane, 1], WIDTH):
-                log_decided, wait = (
-                    load(log_widths, node) + slots.log_factor[slot],
-                    load(slots.longest, origin + node),
-                )
+                log_decided = load(log_widths, node) + slots.log_factor[slot]
+                wait = load(slots.longest, origin + node)
                 for term in range(slots.counts[slot]):
                     log_decided += load(fine, (row + term) * nodes + node) * slots.weights[slot, term]
                 if exact:
@@ -374,5 +374,6 @@ def _varying_lag(
                         at + node,
                         load(by_fine, at + node) + load(parts, lane * nodes + node) * share,
                     )
-    gradient[LAG], gradient[LAG_SPREAD] = total(by_centre) / lag, total(by_spread) / variability
+    gradient[LAG] = total(by_centre) / lag
+    gradient[LAG_SPREAD] = total(by_spread) / variability
     return result

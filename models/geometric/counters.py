@@ -94,7 +94,8 @@ class Counters(Chooser):
         offered = np.arange(design.k.max()) < design.k[:, None]
         strength = self.log_strengths(design, np.maximum(design.target, 0))
         strength = strength - np.where(offered, strength, -np.inf).max(axis=1, keepdims=True)
-        favoured, trial = self.favoured(design) & self.is_biased, np.arange(len(design))[:, None]
+        favoured = self.favoured(design) & self.is_biased
+        trial = np.arange(len(design))[:, None]
         order = np.lexsort((-strength, ~favoured, ~offered))
         ordered = np.stack([strength[trial, order], favoured[trial, order]])
         fresh = np.diff(ordered, axis=-1, prepend=np.nan).any(axis=0) & offered
@@ -102,10 +103,8 @@ class Counters(Chooser):
         of[trial, order] = np.cumsum(fresh, axis=1) - 1
         shape, (row, position) = (len(design), of.max() + 1), np.nonzero(offered)
         kinds = Kinds(np.zeros(shape), np.zeros(shape, bool), np.zeros(shape, np.int64), of)
-        kinds.strength[row, of[offered]], kinds.favoured[row, of[offered]] = (
-            strength[offered],
-            favoured[offered],
-        )
+        kinds.strength[row, of[offered]] = strength[offered]
+        kinds.favoured[row, of[offered]] = favoured[offered]
         np.add.at(kinds.count, (row, of[row, position]), 1)
         return kinds
 

@@ -28,7 +28,11 @@ def log_tail(shape: float, x: Lanes, log_kernel: Lanes) -> Lanes:
         # The convergents are rescaled by a guess at their growth, which spares a division on each term.
         large = minimum(maximum(x, switch), 1e12)
         offset = large + (1 - shape)
-        top, bottom, old_top, old_bottom, scale = spread(1.0), offset, spread(0.0), spread(1.0), 1.0 / offset
+        top = spread(1.0)
+        bottom = offset
+        old_top = spread(0.0)
+        old_bottom = spread(1.0)
+        scale = 1.0 / offset
         for index in range(1, MOST_TERMS):
             offset, partial, shrink = offset + 2.0, index * (shape - index), scale * (1 / index**0.5)
             top, old_top = (offset * top + partial * old_top) * shrink, top * shrink

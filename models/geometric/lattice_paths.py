@@ -46,9 +46,7 @@ def _step(cumulative: Floats, row: int, count: int, chance: float) -> int:
 
 @kernel
 def run(values: Floats, cell: Ints, keys: Ints, k: Ints, strength: Floats, favoured: Ints) -> Ints:
-    """Rows of steps, choices and whole thresholds. A walk that starts beyond a bound stops on its
-    first step.
-    """
+    """Rows of steps, choices and whole thresholds. A walk that starts beyond a bound takes one step."""
     result = np.zeros((3, len(keys)), np.int64)
     room = np.zeros(k.max(), np.int64)
     cumulative = np.zeros((1, k.max()))
@@ -87,7 +85,9 @@ def first_passages(
     for node in range(nodes):
         odds = np.exp(qualities[node] * strength)
         cumulative[node], log_totals[node] = np.cumsum(odds) / odds.sum(), math.log(odds.sum())
-    result, counts, weights = np.zeros((steps + 1, kinds, nodes)), np.zeros(count, np.int64), np.empty(nodes)
+    result = np.zeros((steps + 1, kinds, nodes))
+    counts = np.zeros(count, np.int64)
+    weights = np.empty(nodes)
     for walk, key in enumerate(keys):
         taken, leader = _start(counts, favoured, bias, head_start, key)
         node, gathered = walk % nodes, 0.0

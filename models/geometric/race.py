@@ -161,7 +161,10 @@ def _score(
     values: Floats, times: Floats, kinds: Floats, any_response: Ints, *rest: np.ndarray
 ) -> tuple[float, Floats, Floats]:
     """An alternative wins at t with its own density times the survival of all the others."""
-    probes, width, count, log_times = nudged(values, rest[0]), kinds.shape[1], len(times), np.log(times)
+    probes = nudged(values, rest[0])
+    width = kinds.shape[1]
+    count = len(times)
+    log_times = np.log(times)
     height = width + any_response[0]
     rows, survival = np.zeros((len(probes), height, count)), np.empty(count)
     for probe in range(len(probes)):
@@ -181,7 +184,8 @@ def _score(
                 density, tail = _counter(shape, log_gammas[0], log_x, x)
                 if ahead != shape:
                     other = _counter(ahead, log_gammas[1], log_x, x)
-                    density, tail = _log_sum(density, other[0]) - LOG_2, _log_sum(tail, other[1]) - LOG_2
+                    density = _log_sum(density, other[0]) - LOG_2
+                    tail = _log_sum(tail, other[1]) - LOG_2
                 store(rows, origin + kind * count + at, density - tail - load(log_times, at))
                 store(survival, at, load(survival, at) + tail * kinds[cell, kind, 2])
         for at in range(0, count, WIDTH):

@@ -166,9 +166,7 @@ class Simplex(Counters):
 
 
 def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], times: Floats) -> Floats:
-    """Shaped (thresholds, qualities, biases, spreads, rows, times), in the units of a lattice with
-    one level.
-    """
+    """Shaped (thresholds, qualities, biases, spreads, rows, times), in units of a one-level lattice."""
     strength, favoured, count = setting.reshape(3, -1)
     kind = np.repeat(np.arange(len(count)), count.astype(int))
     place = int(np.argmax(favoured[kind])) if favoured.any() else -1

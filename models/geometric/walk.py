@@ -112,7 +112,8 @@ class Walk(Model):
     def starts(self, trials: Trials) -> dict[str, float]:
         """The quality that gives the observed accuracy, at the pace of the observed times."""
         rng = np.random.default_rng(0)
-        design, typical = trials.design.take(rng.integers(len(trials), size=500)), self.typical_values(trials)
+        design = trials.design.take(rng.integers(len(trials), size=500))
+        typical = self.typical_values(trials)
         candidates = [typical | {"quality": typical["quality"] * each} for each in np.geomspace(0.2, 5, 9)]
         cell = np.zeros(len(design), np.int64)
         runs = [
@@ -128,7 +129,8 @@ class Walk(Model):
     def build_likelihood(
         self, trials: Trials, cells: Cells, resources: Resources, plan: Plan | None = None
     ) -> Likelihood:
-        names, spans = [each.name for each in self.parameters(trials.design)], self.spans(cells)
+        names = [each.name for each in self.parameters(trials.design)]
+        spans = self.spans(cells)
         varies = cells.free | (cells.free[THRESHOLD] & (self.powers_of(names) != 0))
         free = {column: spans[name] for column, name in enumerate(names) if varies[column] and name in spans}
         if plan is None:
@@ -142,7 +144,8 @@ class Walk(Model):
         free = {column: span for column, span in free.items() if names[column] in plan["axes"]}
         scores, guess = self.scores(trials)
         _, alike = distinct_rows(np.column_stack([cells.index, self.alike(trials.design)]))
-        events, grid = list_events(trials, alike, guess), Grid.from_plan(names, free, plan["axes"])
+        events = list_events(trials, alike, guess)
+        grid = Grid.from_plan(names, free, plan["axes"])
         context = Context(trials, cells, events, row_times(events, self.earliest), grid, resources, plan)
         kernel, arrays, terms = self.rows(context)
         slots, layout = lay_out(events, cells, terms, plan["spacing"], self.earliest)

@@ -53,9 +53,7 @@ def lag_chance(
 
 @inlined
 def with_lapses(decided: Lanes, guessed: Lanes, lapse: Lanes, weight: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """log((1 − lapse) · decided + lapse · guessed), and `weight` times its slopes in `decided` and
-    `lapse`.
-    """
+    """log((1 − lapse) · decided + lapse · guessed), and `weight` × its slopes in decided and lapse."""
     # Interpolation and rounding can leave a mass that should be zero a little below it.
     positive = maximum(decided, 0.0)
     mass = (1.0 - lapse) * positive + lapse * guessed + SMALLEST_MASS

@@ -54,7 +54,8 @@ def draw_bank(
     """Streams are dropped once x(t) passes `ceiling`, where every observer of interest has stopped."""
     halvings = np.ceil(np.log2(np.maximum(np.arange(1, steps + 1) / full_steps, 1))).astype(int)
     offsets = offsets_of(np.maximum(len(keys) >> halvings, len(keys) // SMALLEST_SHARE))
-    evidence, correct = np.full(offsets[-1], FORCED, np.float32), np.zeros(offsets[-1], np.float32)
+    evidence = np.full(offsets[-1], FORCED, np.float32)
+    correct = np.zeros(offsets[-1], np.float32)
     _fill(statistic, world, keys, offsets, choice_noise, ceiling, evidence, correct)
     return Bank(evidence, correct, offsets)
 
@@ -87,17 +88,20 @@ def _fill(
     statistic: Callable, world: World, keys: Ints, offsets: Ints, choice_noise: float, ceiling: float,
     evidence: Floats, correct: Floats,
 ) -> None:  # fmt: skip
-    k, steps, context, head_start = len(world.prior), len(offsets) - 1, world.context, world.head_start
-    tile, weights, unrecorded = np.zeros((TILE, k), np.int64), np.zeros(k), np.empty(0, np.uint32)
+    k = len(world.prior)
+    steps = len(offsets) - 1
+    context = world.context
+    head_start = world.head_start
+    tile = np.zeros((TILE, k), np.int64)
+    weights = np.zeros(k)
+    unrecorded = np.empty(0, np.uint32)
     targets, live = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
     odds = np.exp(np.minimum(-world.token_odds * np.arange(-steps, steps + 1), 500.0))
     for first in range(0, len(keys), TILE):
         count = min(TILE, len(keys) - first)
         for own in range(count):
-            live[own], targets[own] = (
-                own,
-                draw_target(world, keys[first + own], unrecorded, tile[own], weights),
-            )
+            live[own] = own
+            targets[own] = draw_target(world, keys[first + own], unrecorded, tile[own], weights)
         tile[:] = 0
         for step in range(1, steps + 1):
             watched, count = count, 0

@@ -76,7 +76,9 @@ class Chain:
     @cached_property
     def visits(self) -> Floats:
         """How often an observer who never stops is expected in each state."""
-        here, visits, onward = np.eye(1, len(self))[0], np.zeros(len(self)), self.moves.T.tocsr()
+        here = np.eye(1, len(self))[0]
+        visits = np.zeros(len(self))
+        onward = self.moves.T.tocsr()
         for _ in range(self.max_steps or self.foresight):
             here = onward @ here
             visits += here
@@ -206,7 +208,8 @@ def exact_chain(world: World, most: int) -> Chain | None:
     after = heights[:, None] + steps
     following = _codes(after.reshape(-1, k), context).reshape(len(heights), -1)
     if tokens:
-        error, chances = majority.errors(heights, world.max_steps), np.full(following.shape, 1 / k)
+        error = majority.errors(heights, world.max_steps)
+        chances = np.full(following.shape, 1 / k)
     else:
         beliefs = posterior(world, heights)
         error, chances = 1 - beliefs.max(axis=1), beliefs @ _step_chances(world, steps)

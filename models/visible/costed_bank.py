@@ -57,7 +57,9 @@ def _sums(margins: Floats, noise: float, places: Ints, correct: Floats, offsets:
     steps, staying = len(offsets) - 1, np.zeros((len(margins) + 1) * WIDTH)
     for at in range(0, margins.size, WIDTH):
         store(staying, at, exp(-exp(minimum((load(margins, at) + ROUNDING) * (1 / noise), 4.0))))
-    sums, waiting, live = np.zeros((3, steps, WIDTH)), np.empty(TILE * WIDTH), np.empty(TILE, np.uint64)
+    sums = np.zeros((3, steps, WIDTH))
+    waiting = np.empty(TILE * WIDTH)
+    live = np.empty(TILE, np.uint64)
     for first in range(0, offsets[1], TILE):
         count = min(TILE, offsets[1] - first)
         waiting[:], live[:] = 1, np.arange(TILE)

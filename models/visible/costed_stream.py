@@ -33,9 +33,7 @@ PROBES = 6  # draws at which the error is measured
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """The steps on which the observer is free to wait: where each lies in the likelihood's arrays, and whose
-    it is.
-    """
+    """The steps on which the observer may wait: each one's place in the arrays, and whose it is."""
 
     place: Ints
     cell: Ints

@@ -52,9 +52,7 @@ class StoppingRule(Rule):
             raise InputError(f"the statistic of {cls.kind} cannot be compiled by numba:\n{error}") from None
 
     def definition(self) -> str:
-        """The statistic's instructions and the values it refers to, which a notebook has no source
-        file for.
-        """
+        """The statistic's instructions and the values that it reads, as a notebook has no source file."""
         function = type(self).statistic
         code = function.__code__
         outer = [function.__globals__.get(name) for name in code.co_names]

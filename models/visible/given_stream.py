@@ -48,9 +48,7 @@ SCRATCH = 7 * WIDTH  # what the backward pass needs of each step
 def build(
     trials: Trials, cells: Cells, observer: Observer, continued: Callable[[Ints], Streams], refit: bool
 ) -> Likelihood:
-    """`continued(lengths)` gives streams of any length. `refit` recomputes x(t) from the beliefs on each
-    call.
-    """
+    """`continued(lengths)` gives streams of any length. `refit` recomputes x(t) on each call."""
     design, consistent = trials.design, trials.consistent
     assert design.streams is not None
     events = list_events(trials, np.arange(len(trials)), np.bitwise_count(consistent) / design.k)
@@ -87,7 +85,8 @@ def build(
     for replay in replays if soft or refit else ():
         _profile(choice_profile, choice_starts, belief_profile, belief_starts, *replay)
 
-    shortest, longest = np.full(size * (not events.exact.all()), -ENDLESS), np.full(size, -ENDLESS)
+    shortest = np.full(size * (not events.exact.all()), -ENDLESS)
+    longest = np.full(size, -ENDLESS)
     waits = step_waits(design, events, event, step)
     longest[place] = waits[1]
     if len(shortest):
@@ -172,7 +171,9 @@ def _profile(
         heights[:] = 0
         for step in range(lengths[event]):
             leader = grow(heights, steps[starts[event] + step], world.head_start)
-            row, lane, tallest = places[event] // WIDTH + step, places[event] % WIDTH, heights.max()
+            row = places[event] // WIDTH + step
+            lane = places[event] % WIDTH
+            tallest = heights.max()
             if len(beliefs):
                 beliefs[belief_starts[row] + lane] = tallest
                 beliefs[belief_starts[row] + WIDTH + lane] = heights.sum()
@@ -212,7 +213,9 @@ def score(
     soft = len(choice_profile) > 0
     refit = len(belief_profile) > 0
     columns, zero = values.shape[1], spread(0.0)
-    gradient, log_mass, slopes = np.zeros(values.shape), np.empty(len(cell)), np.zeros(columns * WIDTH)
+    gradient = np.zeros(values.shape)
+    log_mass = np.empty(len(cell))
+    slopes = np.zeros(columns * WIDTH)
     scratch, result = np.empty(SCRATCH * (longest_run(starts) + 1)), zero
     costed = len(entry_starts) > 0
     found, penalty = margin_table.interpolate(
@@ -228,7 +231,8 @@ def score(
             bound = impatience = zero
         precision = 1.0 / gather(values, cell, slot, NOISE)
         lag = maximum(gather(values, cell, slot, LAG), 1e-9)
-        centre, sharpness = log(lag), 1.0 / maximum(gather(values, cell, slot, LAG_SPREAD), 1e-9)
+        centre = log(lag)
+        sharpness = 1.0 / maximum(gather(values, cell, slot, LAG_SPREAD), 1e-9)
         coldness = 1.0 / maximum(gather(values, cell, slot, CHOICE_NOISE), 1e-9) if soft else zero
         decay, beliefs = exp(-coldness), (zero, zero, zero)
         if refit:

@@ -78,13 +78,18 @@ def score(
     0 for an error, 1 for correct and 2 for either; its waits run from `starts[slot]`.
     """
     corners, steps, knots, zero = 4 ** len(axes), len(knot), table.shape[1], spread(0.0)
-    gradient, log_mass, masses = np.zeros(values.shape), np.empty(len(weight)), np.zeros(len(weight))
-    weights, rows, slopes = np.empty(corners), np.empty(corners, np.int64), np.empty((len(axes), 8))
+    gradient = np.zeros(values.shape)
+    log_mass = np.empty(len(weight))
+    masses = np.zeros(len(weight))
+    weights = np.empty(corners)
+    rows = np.empty(corners, np.int64)
+    slopes = np.empty((len(axes), 8))
     pulls, sums = np.empty(corners), np.empty(corners)
     at_knots, by_knot = np.zeros((2, knots + WIDTH)), np.zeros((2, knots + WIDTH))
     chances, by_chance = np.zeros((3, steps)), np.zeros((3, steps))
     most_slots = longest_run(cell_slots)
-    timings, lag_slopes = np.empty(most_slots * longest_run(starts)), np.empty(2 * WIDTH * most_slots)
+    timings = np.empty(most_slots * longest_run(starts))
+    lag_slopes = np.empty(2 * WIDTH * most_slots)
     result, penalty, opens = zero, 0.0, np.empty(len(weight), np.int64)
     plain = 0
     while plain < steps and knot[plain + WIDTH - 1] == plain + WIDTH - 1:
@@ -98,7 +103,8 @@ def score(
         _interpolate(table, rows, weights, used, at_knots)
         _to_steps(at_knots, knot, share, plain, length, chances)
 
-        lag, sharpness = max(values[cell, LAG], 1e-9), spread(1 / max(values[cell, LAG_SPREAD], 1e-9))
+        lag = max(values[cell, LAG], 1e-9)
+        sharpness = spread(1 / max(values[cell, LAG_SPREAD], 1e-9))
         centre, origin = spread(math.log(lag)), starts[first]
         reach = math.log(lag) + REACH * values[cell, LAG_SPREAD]
         for slot in range(first, last):

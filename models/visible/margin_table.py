@@ -25,9 +25,7 @@ NO_TABLE = {
 
 
 def lay_out(cell: Ints, column: Ints, place: Ints, cells: int) -> dict[str, Ints]:
-    """The index arrays of `interpolate`, from each step's cell, column of the table and place in the stream
-    likelihood's arrays.
-    """
+    """The index arrays of `interpolate`, from each step's cell, column and place among the streams."""
     order = np.argsort(cell, kind="stable")
     cell, column, place = cell[order], column[order], place[order]
     width = column.max(initial=0) // WIDTH + 1
@@ -52,7 +50,9 @@ def interpolate(
     if not len(entry_starts):
         return np.empty(0), 0.0
     corners, found, penalty = 4 ** len(axes), np.zeros(PLANES * size), 0.0
-    weights, rows, slopes = np.zeros((PLANES, corners)), np.empty(corners, np.int64), np.empty((len(axes), 8))
+    weights = np.zeros((PLANES, corners))
+    rows = np.empty(corners, np.int64)
+    slopes = np.empty((len(axes), 8))
     own = np.empty(PLANES * WIDTH * longest_run(block_starts))
     for cell in range(len(values)):
         penalty += find_corners(values, cell, axes, weights[0], rows, slopes, gradient)

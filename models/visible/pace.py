@@ -29,15 +29,14 @@ def measure(
     """`watch` is `Rule.watch`, and `values` are shaped (draws, cells, parameters)."""
     draws, cells = values.shape[:2]
     count = int(np.clip(DECISIONS // (draws * cells), FEWEST_DECISIONS, MOST_DECISIONS)) // 2
-    frontiers, seeds = [_cached_frontier(world, resources) for world in observer.worlds], seed.spawn(cells)
+    frontiers = [_cached_frontier(world, resources) for world in observer.worlds]
+    seeds = seed.spawn(cells)
     draw = np.tile(np.repeat(np.arange(draws), count), 2)
     unrecorded = np.full(len(draw), UNKNOWN), np.empty(0, np.uint32), np.zeros(len(draw) + 1, np.int64)
 
     def of_cell(cell: int) -> Floats:
-        world, keys = (
-            observer.worlds[observer.world[cell]],
-            draw_keys(np.random.default_rng(seeds[cell]), len(draw)),
-        )
+        world = observer.worlds[observer.world[cell]]
+        keys = draw_keys(np.random.default_rng(seeds[cell]), len(draw))
         decisions = np.empty((4 + len(world.prior), len(draw)), np.int64)
         watch(
             world, values[:, cell].copy(), Showing(draw, keys, *unrecorded, decisions), np.arange(len(draw))
@@ -57,7 +56,9 @@ def _outcomes(world: World, decisions: Ints) -> Floats:
     `luck` is a martingale at the decision, so its mean is zero and it serves as a control variate.
     """
     (taken, choice, target, _), heights = decisions[:4], np.ascontiguousarray(decisions[4:].T)
-    steps, trial, k = np.where(taken, taken, LONGEST), np.arange(len(heights)), len(world.prior)
+    steps = np.where(taken, taken, LONGEST)
+    trial = np.arange(len(heights))
+    k = len(world.prior)
     if world.token_odds:
         beliefs = chains.posterior(world, heights)
         right = beliefs[trial, choice]
@@ -121,6 +122,7 @@ def frontier(chain: chains.Chain) -> Arrays:
         )
         chances = costed_bank.distributions(chain, bank, np.outer(costs, [1, 0]), np.array([1e-12]))[0]
         chances = chances / chances.sum(axis=(1, 2), keepdims=True, dtype=float)
-        accuracy, steps = chances[:, 1].sum(axis=1), chances.sum(axis=1) @ np.arange(1, length + 1)
+        accuracy = chances[:, 1].sum(axis=1)
+        steps = chances.sum(axis=1) @ np.arange(1, length + 1)
     better = np.append(True, np.diff(np.maximum.accumulate(accuracy)) > 1e-9)
     return {"accuracy": accuracy[better], "steps": steps[better]}

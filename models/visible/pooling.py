@@ -90,7 +90,9 @@ def _count(world: World, table: Floats, keys: Ints) -> tuple[Floats, Floats, Flo
     """
     prior, leads, crowds = world.prior, int(table[LEADS]), int(table[CROWDS])
     counts = np.zeros((leads * crowds + 1, 2 * FURTHEST + 1, crowds))
-    errors, gains, heights = np.zeros(len(counts)), np.zeros(len(counts)), np.zeros(len(prior), np.int64)
+    errors = np.zeros(len(counts))
+    gains = np.zeros(len(counts))
+    heights = np.zeros(len(prior), np.int64)
     head_start, start = world.head_start, _summarise(heights, prior, table)
     for stream in range(len(keys)):
         end = min(int(SETTLED / table[LEAD_WIDTH]) + 1, leads - 1) if stream % FOLLOWED else leads - 1

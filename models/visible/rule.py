@@ -129,7 +129,8 @@ class Rule(Model):
     def scaled(self, design: Design) -> dict[str, dict[str, float]]:
         """The fields of the parameters' default priors that depend on the task."""
         lead, steps = typical_decision(design)
-        unit, urgent = self.evidence_unit(design), not isinstance(design.task, HiddenTargetTask)
+        unit = self.evidence_unit(design)
+        urgent = not isinstance(design.task, HiddenTargetTask)
         return {
             "threshold": {"typical": unit * lead, "spread": 1.0 if urgent else 0.75},
             "criterion": {"spread": 3.0 if urgent else 1.5, "variation": 2.0 if urgent else 1.0},

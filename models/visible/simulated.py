@@ -62,7 +62,9 @@ def check_settings(count: int) -> None:
 def common_spans(parameters: Sequence[Parameter], typical_steps: float) -> dict[str, Span]:
     """Spans for the parameters that every rule has, scaled by their priors. Most axes reach down to zero."""
     typical = {parameter.name: parameter.typical for parameter in parameters}
-    noise, threshold, impatience = typical["noise"], typical.get("threshold", 0), typical["impatience"]
+    noise = typical["noise"]
+    threshold = typical.get("threshold", 0)
+    impatience = typical["impatience"]
     return {
         "threshold": Span(LINEAR, 0.0, (0, 4 * threshold), (0, 40 * threshold), noise / 2),
         "criterion": Span(LOGIT, 0.0, (0.1, 0.9995), (1e-4, 1 - 1e-12), noise / 2),

@@ -61,7 +61,8 @@ def plot_check(
 
 
 def _by_condition(fit: Fit, title: str, rows: Any, about: Statistic, series: list[str]) -> Figure:
-    conditions, y_label = list(rows["condition"].unique()), with_units(about.label, fit.trials.design)
+    conditions = list(rows["condition"].unique())
+    y_label = with_units(about.label, fit.trials.design)
     key = [(name, look(at) | UNJOINED) for at, name in enumerate(series) if name]
     figure, axes = panel(title, "", y_label, key=key, bottom=0.56, simulated=fit.trials.source.simulated)
     for at, name in enumerate(series):

@@ -121,9 +121,7 @@ def _name_people(axes: Axes, order: pd.Index) -> None:
 
 
 def plot_curves(fit: Fit) -> list[Figure]:
-    """The functions that the model implies for the median participant, such as the threshold over
-    time and K.
-    """
+    """The functions that the model implies for the median participant, such as threshold over time."""
     figures = []
     for curve, labels in estimates.curves(fit):
         names, summary = condition_names(labels), estimates.summarise(curve.y)
@@ -155,9 +153,7 @@ def plot_curves(fit: Fit) -> list[Figure]:
 
 
 def plot_priors(fit: Fit) -> Figure:
-    """Prior against posterior for each group-level parameter, on the link scale. Each row has its own
-    axis.
-    """
+    """Prior against posterior for each group-level parameter, each on its own link scale."""
     found = sensitivity.marginals(fit, fit.draws.thin(estimates.MOST_DRAWS))[:40]
     key = [("prior", {"color": GREY}), ("posterior", {"color": COLOURS[0]})]
     title = "Prior and posterior" if fit.converged else "NOT CONVERGED: prior and posterior"

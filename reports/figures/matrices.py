@@ -14,7 +14,8 @@ SIDE = 2.6  # inches
 def plot_matrix(title: str, rows: Any, simulated: bool) -> Figure:
     """A disc with the area of each observed share, inside or around a ring with that of its prediction."""
     stimuli, responses = rows["series"].unique(), rows.sort_values("x")["label"].unique()
-    x, y = pd.Index(responses).get_indexer(rows["label"]), pd.Index(stimuli).get_indexer(rows["series"])
+    x = pd.Index(responses).get_indexer(rows["label"])
+    y = pd.Index(stimuli).get_indexer(rows["series"])
     dot = {"linestyle": "", "marker": "o"}
     key = [
         ("data", dot | {"color": COLOURS[5]}),

@@ -97,9 +97,7 @@ def draw_bars(axes: Axes, x: Any, lower: Any, upper: Any, **style: Any) -> None:
 
 
 def name_ticks(axes: Axes, labels: Sequence[str]) -> None:
-    """Categories along x, at 0, 1, 2 and so on. Names that all share, as in "jitter = 15", move to
-    the axis.
-    """
+    """Categories along x, from 0. A name that all share, as in "jitter = 15", moves to the axis."""
     named = re.compile(r"(?:^|(?<=, ))([^,=]+) = ")
     width, names = max(44 // len(labels), 7), {tuple(named.findall(label)) for label in labels}
     if len(names) == 1 and (shared := names.pop()):

@@ -41,7 +41,9 @@ def plot_ranks(ranks: Ints, title: str, level: float) -> Figure:
     """The ranks' ECDF less the uniform one, in the band that uniform ranks leave with chance `level`."""
     bins, count = RANKED + 1, len(ranks)
     figure, axes = panel(title, "Rank of the truth, as a share", "ECDF − uniform", simulated=True, height=1.4)
-    at, (lower, upper), counts = np.arange(1, bins) / bins, band(count, bins, level), ecdf_counts(ranks, bins)
+    at = np.arange(1, bins) / bins
+    lower, upper = band(count, bins, level)
+    counts = ecdf_counts(ranks, bins)
     axes.fill_between(at, lower / count - at, upper / count - at, color="#e4e7ea", linewidth=0)
     axes.axhline(0, color=GREY, linewidth=0.7)
     strays = bool(((counts < lower) | (counts > upper)).any())
@@ -71,7 +73,8 @@ def _matrix(
     title: str, values: Floats, rows: Sequence[str], columns: Sequence[str], colours: str, lowest: float,
     form: str,
 ) -> tuple[Figure, Axes]:  # fmt: skip
-    room, size = 0.062 * min(max(map(len, [*rows, *columns])), 22), FONT - 1 - 1.5 * (len(columns) > 7)
+    room = 0.062 * min(max(map(len, [*rows, *columns])), 22)
+    size = FONT - 1 - 1.5 * (len(columns) > 7)
     figure, axes = panel(title, "", "", simulated=True, left=room + 0.4, bottom=0.75 * room + 0.45)
     axes.pcolormesh(values, cmap=colours, vmin=lowest, vmax=1, edgecolors="white", linewidth=0.5)
     for (row, column), value in np.ndenumerate(values if len(columns) <= 10 else np.empty((0, 0))):
@@ -91,9 +94,7 @@ def _matrix(
 def plot_designs(
     rows: pd.DataFrame, column: str, title: str, y_label: str, target: float | None = None
 ) -> Figure:
-    """A measure against trials, with a line for each number of participants. With a `target` it is a chance,
-    and has its interval drawn.
-    """
+    """A measure against trials, for each number of participants. With a `target` it is a chance."""
     sizes, counts = sorted(set(rows["participants"])), sorted(set(rows["trials"]))
     key = [(f"{size:,} people", look(at)) for at, size in enumerate(sizes)]
     figure, axes = panel(title, "Trials a participant", y_label, simulated=True, key=key)

@@ -58,7 +58,8 @@ FIGURES = {
 
 
 def replication_files(simulations: pd.DataFrame, walks: pd.DataFrame, seed: int) -> dict[str, bytes]:
-    gallery, found = Gallery(with_pdf=True), {2009: list(claims(simulations)), 2016: list(walk_claims(walks))}
+    gallery = Gallery(with_pdf=True)
+    found = {2009: list(claims(simulations)), 2016: list(walk_claims(walks))}
     sections = {"The 2009 paper's claims": list(_claims(found[2009], OBSERVER_NOTE))}
     for number in ("2", "3", "4", "7"):
         sections[f"2009, Figure {number}"] = list(_figure(number, simulations, gallery))

@@ -91,7 +91,8 @@ def _views(statistic: Statistic, rows: Any) -> list[tuple[dict[str, Any], str]]:
 
 
 def _flagged(results: Results, title: str, rows: Any, statistics: list[Statistic]) -> Block:
-    about, several = {each.name: each for each in statistics}, rows.groupby("statistic")["x"].nunique() > 1
+    about = {each.name: each for each in statistics}
+    several = rows.groupby("statistic")["x"].nunique() > 1
     flagged = rows[rows["outside"]]
     shown = flagged.loc[distance(flagged).nlargest(MOST_FLAGGED).index.sort_values()]
     return table(

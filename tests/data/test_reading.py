@@ -329,3 +329,9 @@ def test_a_faulty_matrix_is_refused(text, complaint, tmp_path):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(InputError, match=complaint):
         read_matrix(tmp_path / "m.csv")
+
+
+def test_choices_that_count_only_as_right_or_wrong_are_noted():
+    frame = table().drop(columns="stream")
+    assert "only as right or wrong" in " ".join(read_trials(frame, Choice()).source.notes)
+    assert not read_trials(frame, Choice(labels=[1, 2, 3])).source.notes

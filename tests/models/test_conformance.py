@@ -293,6 +293,12 @@ def test_gradient_matches_finite_differences(name):
 
 
 @every_case
+def test_the_value_is_the_same_without_the_gradient(name):
+    *_, likelihood, values = distribution(name)
+    assert likelihood.total(values) == likelihood(values)[0]
+
+
+@every_case
 def test_same_seed_same_trials(name):
     case = CASES[name]
     design = design_of(case).take(np.zeros(200, int))

@@ -8,6 +8,7 @@ from scipy import integrate, special, stats
 from support import every_response, likelihood_at, one_condition
 
 from hickfit.data import Beads, Choice, Circle, InputError, make_design
+from hickfit.fitting.hierarchy.structure import Structure
 from hickfit.models import (
     CircularDiffusion,
     CircularWalk,
@@ -18,6 +19,7 @@ from hickfit.models import (
     simulate,
     solve_lattice,
 )
+from hickfit.models.likelihood import Resources
 
 RADIANS = Circle(angle_unit="radians")
 TIMES = np.arange(0.31, 6, 0.02)
@@ -164,3 +166,15 @@ def test_larger_errors_are_slower_only_if_quality_varies():
 
     assert steps_by_error() == pytest.approx([10.48, 10.46, 10.45], abs=0.08)
     assert np.diff(steps_by_error(quality_spread=0.4)).min() > 0.1  # four standard errors
+
+
+def test_even_a_rough_simplex_table_makes_no_probability():
+    """At K = 2 every one of these walks ends in time. Weights left to chance would miss 1 by about 0.01."""
+    model, rng = Simplex(lag=0.3, lag_spread=0.3, lapse=0), np.random.default_rng(0)
+    trials = every_response(one_condition(Choice(), 2), np.arange(0.01, 14, 0.02))
+    cells = Structure(model, trials).cells
+    likelihood = model.build_likelihood(trials, cells, Resources())
+    for threshold, sensitivity, pace in rng.uniform([1, 0.5, 0.1], [7, 11, 0.25], (50, 3)):
+        values = cells.fixed.copy()
+        values[:, :3] = threshold, sensitivity / threshold, threshold**2 / pace
+        assert 0.02 * np.exp(likelihood.pointwise(values)).sum() == pytest.approx(1, abs=0.003)

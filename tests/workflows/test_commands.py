@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from support import small_experiment
 
-from hickfit.workflows import running
+from hickfit.workflows import running, stored_fits
 from hickfit.workflows.cli import main
 
 pytestmark = pytest.mark.xdist_group("commands")
@@ -236,7 +236,7 @@ def test_a_full_disk_leaves_the_old_fit_whole(finished, monkeypatch, capsys):
 
 def test_one_failed_model_does_not_lose_the_others(finished, monkeypatch):
     (finished / "fits/careful.nc").unlink()
-    monkeypatch.setattr(running, "fit", lambda *arguments, **options: 1 / 0)
+    monkeypatch.setattr(stored_fits, "fit", lambda *arguments, **options: 1 / 0)
     assert main(RUN) == 3
     assert pd.read_csv(finished / "tables/diagnostics.csv").set_index("model")["converged"].to_dict() == {
         "flat": True,

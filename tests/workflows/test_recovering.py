@@ -17,6 +17,8 @@ from support import small_experiment
 
 from hickfit.fitting import execution
 from hickfit.fitting.recovery import repeats
+from hickfit.fitting.sampling import refining
+from hickfit.models.visible import simulated
 from hickfit.workflows import plan, recover, recovering, run, running
 from hickfit.workflows.cli import main
 
@@ -114,12 +116,30 @@ def test_fits_that_fail_or_do_not_converge_are_counted_and_shown(tmp_path, monke
     assert set(pd.read_csv("out/tables/recovery.csv")["not_converged"]) == {2}
 
 
+def test_only_the_true_model_may_ask_for_more_streams(tmp_path, monkeypatch):
+    streams = {}
+
+    def noted(resources, model, trials, name, *rest, fit=repeats.fit_with):
+        fitted = fit(resources, model, trials, name, *rest)
+        streams.setdefault(name, []).append(fitted.fit.plan["streams"])
+        return fitted
+
+    lay_out(tmp_path, streams=False)
+    monkeypatch.setattr(repeats, "fit_with", noted)
+    monkeypatch.setattr(refining, "MOST_SHIFT", 1e-9)  # so that every table seems too noisy
+    monkeypatch.setattr(simulated, "MOST_STREAMS", 2**17)
+    monkeypatch.setattr(recovering, "recovery_files", lambda findings: {})
+    recover(tmp_path / "study.toml", tmp_path / "out", repeats=1, prior=True, cores=1)
+    assert streams == {"careful": [2**17, 2**16], "=flat": [2**16, 2**17]}
+
+
 def test_commands_do_not_replace_each_others_reports(again, capsys):
     before = Path("out/report.html").read_bytes()
     for command in (
         ["run", "study.toml", "--out", "out"],
         ["plan", "study.toml", "--out", "out"],
         ["report", "out"],
+        ["replicate", "--out", "out"],
     ):
         assert main(command) == 2
         assert "holds the results of hickfit recover" in capsys.readouterr().err

@@ -184,7 +184,8 @@ class Directions(Chooser):
 
     def decide(self, design: Design, values: Floats, cell: Ints, keys: Ints) -> Decisions:
         rng = np.random.default_rng(keys[:4])
-        target, (first, space) = self.draw_targets(design, rng), distinct_rows(values[:, PLACING:])
+        target = self.draw_targets(design, rng)
+        first, space = distinct_rows(values[:, PLACING:])
         directions = self.placement(design).directions(values[first, PLACING:])
         steps, choice = paths.run(
             np.ascontiguousarray(values), cell, keys, directions, space, design.k, design.alternatives,
@@ -193,18 +194,11 @@ class Directions(Chooser):
         time = np.where(steps > 0, rng.standard_gamma(steps) / values[cell, RATE], np.inf)
         return Decisions(time, choice, target, latent={"steps": steps})
 
-    @lru_cache(1)  # noqa: B019  # a fit asks twice, and the search takes seconds
     def typical_values(self, trials: Trials) -> dict[str, float]:
-        typical, placement = super().typical_values(trials), self.placement(trials.design)
-        if not len(placement.free):
-            return typical
-        settings = _settings(trials.design, trials.design.target)
-        names = list(typical)[PLACING:]
-        held = {
-            at: typical[name] for at, name in enumerate(names) if isinstance(self.settings.get(name), float)
-        }
-        angles = rough_angles(placement, trials, settings, held)
-        return typical | dict(zip(names, angles.tolist(), strict=True))
+        typical = super().typical_values(trials)
+        if len(self.placement(trials.design).free):
+            typical |= _searched_angles(self, trials)
+        return typical
 
     def rival_peaks(self, peak: Mapping[str, float]) -> list[dict[str, float]]:
         """A wide arc, whose ends are confused, is a mode apart, and so is a walk of a step or two."""
@@ -271,10 +265,12 @@ class Directions(Chooser):
     def spaces(self, trials: Trials, values: Mapping[str, Floats]) -> list[Space]:
         design, rng = trials.design, np.random.default_rng(0)
         draws = np.stack([each.mean(axis=1) for each in values.values()], axis=-1)
-        typical, placement = dict(zip(values, np.median(draws, axis=0), strict=True)), self.placement(design)
+        typical = dict(zip(values, np.median(draws, axis=0), strict=True))
+        placement = self.placement(design)
         middle = placement.directions(np.median(draws[:, PLACING:], axis=0))
         offered = np.isin(np.arange(len(design.labels)), design.alternatives)
-        shown, geometry = np.unique(design.label_index(design.target)), Geometry(middle[offered])
+        shown = np.unique(design.label_index(design.target))
+        geometry = Geometry(middle[offered])
         start = typical["start_bias"] * middle[self.favoured_label(design)]
         walks = [
             (int(label), geometry.walk(middle[label], typical["quality"], typical["threshold"], rng, start))
@@ -299,6 +295,16 @@ class Directions(Chooser):
             "count as trials with no response."
         )
         return super().cautions(trials, values) + [caution] * bool(worst)
+
+
+@lru_cache(1)  # a fit asks twice, and the search takes seconds
+def _searched_angles(model: Directions, trials: Trials) -> dict[str, float]:
+    placement = model.placement(trials.design)
+    names = [each.name for each in placement.parameters]
+    given = (model.settings.get(name) for name in names)
+    held = {at: value for at, value in enumerate(given) if isinstance(value, float)}
+    angles = rough_angles(placement, trials, _settings(trials.design, trials.design.target), held)
+    return dict(zip(names, angles.tolist(), strict=True))
 
 
 def _settings(design: Design, target: Ints) -> Ints:

@@ -36,7 +36,8 @@ def _orient(directions: Floats, stimulus: int, offered: Ints, favoured: int, bou
 @inlined
 def _fill_normal(vector: Floats, key: int, counter: int) -> int:
     for axis in range(0, len(vector), 2):
-        size, angle = math.sqrt(-2 * math.log(uniform(key, counter))), 2 * math.pi * uniform(key, counter + 1)
+        size = math.sqrt(-2 * math.log(uniform(key, counter)))
+        angle = 2 * math.pi * uniform(key, counter + 1)
         vector[axis], counter = size * math.cos(angle), counter + 2
         if axis + 1 < len(vector):
             vector[axis + 1] = size * math.sin(angle)
@@ -86,7 +87,9 @@ def _take(step: Floats, bounds: Floats, evidence: Floats) -> tuple[int, float]:
         value = evidence[position] + step[0] * bounds[position, 0] + step[1] * bounds[position, 1]
         for axis in range(2, len(step)):
             value += step[axis] * bounds[position, axis]
-        evidence[position], leader, most = value, position if value > most else leader, max(value, most)
+        evidence[position] = value
+        leader = position if value > most else leader
+        most = max(value, most)
     return leader, most
 
 
@@ -139,7 +142,9 @@ def first_passages(
     Step 0 is for walks that were given up. Each walk goes on through all the thresholds, in rising order.
     Its progress is that along the stimulus's direction. `qualities` fills whole lanes.
     """
-    step, evidence, nodes = np.empty(directions.shape[1]), np.empty(len(offered)), len(qualities)
+    step = np.empty(directions.shape[1])
+    evidence = np.empty(len(offered))
+    nodes = len(qualities)
     bounds, weights, longest = np.empty((len(offered) + 1, len(step))), np.empty(nodes), 0
     _orient(directions, stimulus, offered, favoured, bounds)
     for walk, key in enumerate(keys):

@@ -39,18 +39,18 @@ def _best(
     """The point whose directions fit best."""
     from scipy.optimize import minimize
 
-    (first, index), count, labels = distinct_rows(settings), len(starts[0]), len(trials.design.labels)
+    first, index = distinct_rows(settings)
+    count = len(starts[0])
+    labels = len(trials.design.labels)
     stimulus, offered = settings[first, 0], (settings[first, 1:, None] == np.arange(labels)).any(axis=1)
     shares, among = np.zeros(offered.shape), trials.responded
     np.add.at(shares, (index[among], trials.design.label_index(trials.choice)[among]), 1 / among.sum())
 
     def loss(point: Floats) -> tuple[float, Floats]:
         points = point + NUDGE * np.eye(len(point) + 1, len(point), -1)
-        directions, sharpness, biases = (
-            directions_at(points[:, :count]),
-            points[:, count],
-            points[:, count + 1 :],
-        )
+        directions = directions_at(points[:, :count])
+        sharpness = points[:, count]
+        biases = points[:, count + 1 :]
         logits = np.exp(np.minimum(sharpness, 7))[:, None, None] * (directions[:, stimulus] @ directions.mT)
         logits = np.where(offered, logits + biases[:, None], -1e4)
         weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
