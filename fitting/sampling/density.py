@@ -13,6 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.compile.mode import NUMBA, Mode
 from pytensor.compile.sharedvalue import shared as share
+from pytensor.configdefaults import config
 from pytensor.gradient import grad
 from pytensor.graph.replace import graph_replace
 
@@ -45,7 +46,8 @@ def compile_density(guide: Guide, likelihood: Likelihood) -> Density:
     """The log posterior and its gradient at a point. Several threads may call it at once."""
     data = _data(guide, likelihood)
     key = likelihood.kernel, *((name, array.dtype, array.ndim) for name, array in data.items())
-    with _compiling:
+    # With fastmath, sums round differently when freshly compiled than when cached, and so would the draws.
+    with _compiling, config.change_flags(numba__fastmath=False):
         if key not in _compiled:
             model, _, places = _build(data, guide, likelihood)
             point: Any = pt.dvector("point")
@@ -61,9 +63,9 @@ def compile_density(guide: Guide, likelihood: Likelihood) -> Density:
                 variable.set_value(
                     np.empty((0,) * variable.ndim, variable.dtype) if variable.ndim else variable.get_value()
                 )
-    function, names = _compiled[key]
-    arguments = [data[name] for name in names]
-    function(guide.draw(np.random.default_rng(0), 1)[0], *arguments)  # the first call compiles
+        function, names = _compiled[key]
+        arguments = [data[name] for name in names]
+        function(guide.draw(np.random.default_rng(0), 1)[0], *arguments)  # the first call compiles
     return lambda point: function(point, *arguments)
 
 

@@ -1,6 +1,7 @@
 """Fitting, storing, comparing and predicting, on small simulated experiments."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -275,3 +276,18 @@ def test_a_table_grows_to_hold_the_posterior():
     result = fit(MaxMinusNext(impatience=0.2, noise=0.5), read_trials(frame, Bricks()))
     assert result.converged
     assert fitting.condition_table(result)["mean"][0] == pytest.approx(19, rel=0.06)
+
+
+@pytest.mark.slow
+def test_the_first_run_after_installing_gives_the_same_draws(tmp_path):
+    script = """
+from hickfit.data import Choice, make_design
+from hickfit.fitting import fit
+from hickfit.models import Race, simulate
+design = make_design(Choice(), {"participant": [1, 2, 3] * 40, "k": [2, 4, 8, 12] * 30})
+trials = simulate(Race(threshold=4, quality=1.5, rate=15, lag=0.3, lag_spread=0.25), design)
+print(fit(Race(), trials, draws=50, max_draws=50).draws.latent.sum().hex())"""
+    empty = {"NUMBA_CACHE_DIR": str(tmp_path / "numba"), "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    command = [sys.executable, "-c", script]
+    first, second = (subprocess.check_output(command, env=os.environ | empty) for _ in range(2))
+    assert first == second
