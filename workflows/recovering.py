@@ -80,7 +80,7 @@ def recover(
             name: FromPrior(model) if prior else _posterior(name, sources[name], model, study)
             for name, model in written.items()
         }
-        whole = Scenario(study.trials, written, origins, study.sampler, seed)
+        whole = Scenario(study.trials, written, origins, study.sampler, seed, fixed_window=calibrate)
         scenarios = list(map(whole.alone, written)) if alone else [whole]
         parts = repeat_all(folder, scenarios, repeats, processes, scheduler, progress)
         findings = Findings(parts, study.title, command, study.text, unconverged(sources), calibrate)

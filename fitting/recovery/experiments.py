@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -96,7 +97,7 @@ class Scenario:
     """A design, the models to fit on it with their defaults written out, and an origin for each one's truth.
 
     Of `trials`, only the design and the kind of response count. `label` tells one design from another, as
-    columns of the tables.
+    columns of the tables. Calibration needs `fixed_window`, so that no lapse depends on other trials.
     """
 
     trials: Trials
@@ -105,6 +106,7 @@ class Scenario:
     sampler: Sampler
     seed: int
     label: Mapping[str, Any] = field(default_factory=dict)
+    fixed_window: bool = False
 
     def key(self) -> str:
         """A hash of all that decides the scenario's results."""
@@ -112,7 +114,7 @@ class Scenario:
             name: [fit_key(name, model, self.trials, self.sampler, self.seed), self.origins[name].identity()]
             for name, model in self.models.items()
         }
-        return digest([parts, dict(self.label)])
+        return digest([parts, dict(self.label), self.fixed_window])
 
     def alone(self, name: str) -> Scenario:
         return replace(self, models={name: self.models[name]}, origins={name: self.origins[name]})
@@ -123,13 +125,19 @@ class Scenario:
         That is judged from the trials alone, so the posterior given those that remain is unchanged.
         """
         rng = np.random.default_rng(derive_seed(self.seed, digest(dict(self.label)), name, str(repeat)))
-        model, rejected = self.models[name], Counter()
+        model, design, rejected = self.models[name], self.trials.design, Counter()
         structure = Structure(model, self.trials)
         for _ in range(MOST_REJECTIONS):
             truth = self.origins[name].draw(structure, self.trials, rng, 1)
             values = structure.values(truth.latent[0])
-            trials = respond(model, self.trials.design, values, structure.cells.index, rng)
+            same_rng = copy.deepcopy(rng)
+            trials = respond(model, design, values, structure.cells.index, rng)
             if not (fault := _unusable(trials)):
+                # In a real study the window for lapses reaches the longest time. Beyond it, a trial would
+                # rest on the noisy tail of a table alone, which stalls the chains of a rival.
+                if not self.fixed_window and (longest := float(np.nanmax(trials.rt))) > design.lapse_window:
+                    widened = replace(design, lapse_window=longest)
+                    trials = respond(model, widened, values, structure.cells.index, same_rng)
                 return Experiment(self._as_recorded(trials), truth, dict(rejected), int(rng.integers(2**32)))
             rejected[fault] += 1
         raise InputError(

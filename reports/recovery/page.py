@@ -246,7 +246,8 @@ def _methods(findings: Findings) -> Iterator[Block]:
         * (design.streams is not None)
         + "Trials came from the model's simulator, never from the tables of its likelihood. Each "
         "experiment was refitted with the study's priors, sampler settings and criteria of convergence, "
-        f"and with the same window for lapses ({number(design.lapse_window)} {design.time_unit})."
+        f"and with the same window for lapses ({number(design.lapse_window)} {design.time_unit})"
+        + ("." if findings.calibrated else ", or its own longest time if that was longer.")
         + (
             " Uniformity of ranks was tested with simultaneous bands on their ECDF (Säilynoja, Bürkner & "
             "Vehtari, 2022), with Bonferroni's correction over a model's quantities. Participants took "

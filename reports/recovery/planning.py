@@ -237,6 +237,7 @@ def _methods(findings: Findings) -> Iterator[Block]:
         "task from each model, with new participants every time and trials spread evenly over the "
         "conditions. Every model was fitted to each experiment with the study's own priors, which knew "
         f"nothing of the assumed values. Lapses fell within {number(design.lapse_window)} "
-        f"{design.time_unit}. Intervals on a chance are Wilson's."
+        f"{design.time_unit}, or within an experiment's longest time if that was longer. Intervals on a "
+        "chance are Wilson's."
     )
     yield from reproduction(findings)

@@ -119,7 +119,7 @@ def test_an_experiment_records_what_the_study_did():
     frame = small_experiment(participants=3)[0]
     full = on_data(MaxMinusNext(**FIXED), frame, deadline=60.0)
     plain = on_data(MaxMinusNext(**FIXED), frame.drop(columns=["choice", "target", "stream"]))
-    rich, poor = full.experiment("m", 0).trials, plain.experiment("m", 0).trials
+    rich, poor = (replace(each, fixed_window=True).experiment("m", 0).trials for each in (full, plain))
     assert (rich.choice[rich.responded] != UNKNOWN).all() and (poor.choice == UNKNOWN).all()
     assert poor.design.streams is None and poor.correct.any() and not poor.correct.all()
     assert poor.design.lapse_window == plain.trials.design.lapse_window != poor.rt.max()
@@ -130,6 +130,18 @@ def test_an_experiment_records_what_the_study_did():
     ).all()
 
 
+def test_the_window_for_lapses_reaches_the_longest_time_unless_it_is_fixed():
+    assume = {"threshold": 4, "impatience": 0.001, "noise": 0.3, "lapse": 0.2}
+    (scenario,) = planned(MaxMinusNext(), assume, participants=2, trials=2000, longest=15)
+    widened, fixed = (
+        replace(scenario, fixed_window=each).experiment("m", 0).trials for each in (False, True)
+    )
+    window, lapses = widened.design.lapse_window, widened.rt != fixed.rt
+    assert fixed.design.lapse_window == 15 < window == widened.rt.max()
+    assert lapses.mean() == pytest.approx(0.2, abs=0.1)
+    assert stats.kstest(widened.rt[lapses] / window, "uniform").pvalue > 0.001
+
+
 def test_the_key_changes_with_whatever_decides_a_repeat():
     model = MaxMinusNext(**FIXED)
     (base,) = planned(model)
@@ -138,9 +150,10 @@ def test_the_key_changes_with_whatever_decides_a_repeat():
         *planned(model, streams=True),
         *planned(MaxMinusNext(**FIXED | {"noise": 0.4})),
         replace(base, seed=1),
+        replace(base, fixed_window=True),
         replace(base, sampler=Sampler(tune=201)),
     ]
-    assert len({each.key() for each in (base, *others)}) == 6
+    assert len({each.key() for each in (base, *others)}) == 7
     assert planned(model, participants=[4, 9])[0].key() == base.key()
 
 
