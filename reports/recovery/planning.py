@@ -59,7 +59,7 @@ def plan_files(findings: Findings, target: float) -> dict[str, bytes]:
 def plan_verdicts(findings: Findings, target: float) -> list[str]:
     tables = plan_tables(findings)
     verdicts = [
-        f"{_setting(*setting, before='With ', after=', ')}{_enough(own, target)}"
+        f"{_setting(*setting, before='With ', after=', ')}{_enough(own, target)}{_clear(own, target)}"
         for setting, own in tables["choice"].groupby(SETTING, sort=False)
     ]
     for name, own in tables["precision"].groupby("model", sort=False):
@@ -91,15 +91,37 @@ def _size(row: Mapping[Any, Any]) -> str:
     return f"{counted(row['participants'], 'participant')} with {counted(row['trials'], 'trial')} each"
 
 
-def _enough(choice: pd.DataFrame, target: float) -> str:
-    """A design is judged by its worst model, and is enough only if every larger one is too."""
-    worst = choice.loc[choice.groupby(SIZE)["share"].idxmin()]
-    worst = worst.assign(total=worst["participants"] * worst["trials"]).sort_values(["total", "participants"])
-    designs = worst.to_dict("records")
+def _worst(choice: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A row for each size of design, smallest first: that of the model for which a chance is lowest."""
+    worst = choice.loc[choice.groupby(SIZE)[column].idxmin()]
+    return worst.assign(total=worst["participants"] * worst["trials"]).sort_values(["total", "participants"])
 
-    def holds(row: Mapping[Any, Any], column: str) -> bool:
+
+def _reaching(worst: pd.DataFrame, column: str, target: float) -> list[dict[Any, Any]]:
+    """The designs that reach the target, as does every larger one."""
+
+    def holds(row: Mapping[Any, Any]) -> bool:
         larger = (worst["participants"] >= row["participants"]) & (worst["trials"] >= row["trials"])
         return bool((worst.loc[larger, column] >= target).all())
+
+    return list(filter(holds, worst.to_dict("records")))
+
+
+def _clear(choice: pd.DataFrame, target: float) -> str:
+    """A study that picks the right model may still have to report that it cannot tell the models apart."""
+    worst = _worst(choice.assign(chance=choice["clear"] / choice["repeats"]), "chance")
+    if enough := _reaching(worst, "chance", target):
+        return f" A clear win, which a report would declare, has that chance from {_size(enough[0])}."
+    largest = worst.to_dict("records")[-1]
+    return (
+        " No design here has that chance of a clear win, which a report would declare: the largest gave "
+        f"one in {largest['clear']} of {largest['repeats']} experiments from “{largest['model']}”."
+    )
+
+
+def _enough(choice: pd.DataFrame, target: float) -> str:
+    worst = _worst(choice, "share")
+    designs = worst.to_dict("records")
 
     def record(row: Mapping[Any, Any]) -> str:
         return (
@@ -107,12 +129,12 @@ def _enough(choice: pd.DataFrame, target: float) -> str:
             f"(95% interval {percent(row['lower'])} to {percent(row['upper'])})"
         )
 
-    if not (enough := [row for row in designs if holds(row, "share")]):
+    if not (enough := _reaching(worst, "share", target)):
         return (
             f"no design here picks the right model {percent(target)} of the time. The largest, "
             f"{_size(designs[-1])}, was right in {record(designs[-1])}."
         )
-    sure = next((_size(row) for row in enough if holds(row, "lower")), "")
+    sure = next(map(_size, _reaching(worst, "lower", target)), "")
     return (
         f"the smallest design here that picks the right model at least {percent(target)} of the time is "
         f"{_size(enough[0])}. At worst it was right in {record(enough[0])}."
