@@ -10,7 +10,7 @@ from urllib.parse import quote
 import jinja2
 from matplotlib.figure import Figure
 
-from .figures.style import render
+from .figures.saving import pdf_bytes, svg_bytes
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,8 @@ class Gallery:
     pictures: list[Picture] = field(default_factory=list)
 
     def add(self, figure: Figure, alt: str, *name: str) -> Picture:
-        # A reader may not have matplotlib's font, and its list of fallbacks is most of a small file.
-        svg = re.sub(
-            rb"font-family: [^;\"]*",
-            b"font-family: 'DejaVu Sans', Verdana, sans-serif",
-            render(figure, "svg"),
-        )
-        svg = re.sub(rb"\s*\n\s*", b" ", re.sub(rb"(?<=[ ML]) ?(-?\d+\.\d\d)\d{4}(?= )", rb"\1", svg))
-        self.pictures.append(
-            Picture(file_name("-".join(name)), alt, svg, render(figure, "pdf") if self.with_pdf else None)
-        )
+        svg, pdf = svg_bytes(figure), pdf_bytes(figure) if self.with_pdf else None
+        self.pictures.append(Picture(file_name("-".join(name)), alt, svg, pdf))
         return self.pictures[-1]
 
     def files(self) -> dict[str, bytes]:

@@ -1,13 +1,10 @@
 """One look for all figures: small panels that a page can lay out side by side or, on a phone, in a column."""
 
-import io
 import re
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -22,7 +19,6 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = "os^Dv<P"
 GREY = "#777777"
 WIDTH, FONT = 3.7, 8.5  # inches, points
-SAVING = {"svg.fonttype": "none", "svg.hashsalt": "hickfit", "pdf.fonttype": 42}
 
 
 def look(index: int) -> dict[str, Any]:
@@ -135,16 +131,3 @@ def k_ticks(axes: Axes, ks: Sequence[float], log: bool) -> None:
         ]
     )
     axes.set_xticks(shown, [f"{k:g}" for k in shown])
-
-
-def render(figure: Figure, kind: str) -> bytes:
-    """The figure as SVG or PDF, the same on every run."""
-    buffer = io.BytesIO()
-    with mpl.rc_context(SAVING), warnings.catch_warnings():  # pyright: ignore[reportArgumentType]
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # a browser has more fonts
-        figure.savefig(
-            buffer,
-            format=kind,
-            metadata={"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}[kind],
-        )
-    return buffer.getvalue()
