@@ -51,7 +51,8 @@ class Quadrature(Approximation):
         _, example, index = np.unique(cells.index[rows], return_index=True, return_inverse=True)
         uncached = Resources(cores=self.context.resources.cores)
         # With only the patch's parameters fixed, the same random numbers serve, and so add little noise.
-        checks = [(np.zeros_like(cells.free), {"detail": 1})] * bool(self.context.grid.axes or patch.columns)
+        detailed = {"detail": plan.get("detail", 0) + 1}
+        checks = [(np.zeros_like(cells.free), detailed)] * bool(self.context.grid.axes or patch.columns)
         if patch.columns and not patch.curved:
             checks.append((cells.free & ~np.isin(np.arange(len(cells.free)), patch.columns), {}))
         for free, changes in checks:
@@ -72,6 +73,9 @@ class Quadrature(Approximation):
     def outside(self, values: Floats) -> dict[str, float]:
         patch = self.context.patch
         strays = self.context.grid.outside(self.context.stretched(self.model, values))
+        for name, beyond in self.model.unreached(values).items():
+            if (share := float(beyond.mean(axis=0).max())) > TOLERATED_STRAYS:
+                strays[name] = share
         if patch.columns and (share := patch.strays(values)) > TOLERATED_STRAYS:
             strays |= {self.context.grid.names[column]: share for column in patch.columns}
         return strays

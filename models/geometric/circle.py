@@ -27,8 +27,6 @@ from .convolution import Terms
 from .walk import START_BIAS, START_SPREAD, Walk
 
 FULL_BIAS = 4.0
-TINY = 1e-280
-MODES = 20  # of the start's direction
 START = (
     Parameter(
         "start_bias",
@@ -207,20 +205,6 @@ def ring(bias: Any, spread: Any) -> tuple[Any, Any]:
 compiled_ring = inlined(ring)
 
 
-def start_weights(series: Series, pull: float, concentration: float, modes: int) -> Floats:
-    """What each Fourier mode of the driftless exit angle contributes, shaped (errors, bearings, modes).
-
-    Drift reweights a path by exp(μ · (end − start)). Averaged over the start's direction, where `pull` is |μ|
-    times its distance, the second factor and the von Mises density merge into one of a complex concentration.
-    """
-    from scipy.special import i0, iv
-
-    (error, bearing), mode = series.angles, np.arange(modes)
-    merged = concentration * np.exp(1j * bearing[0]) - pull
-    sizes = iv(mode, np.abs(merged)[:, None]) * np.where(mode > 0, 2, 1) / (2 * np.pi * i0(concentration))
-    return sizes * np.cos((error - np.angle(merged))[..., None] * mode)
-
-
 @inlined
 def von_mises(concentration: float, key: int, counter: int) -> tuple[float, float, int]:
     """The cosine and sine of a von Mises angle, by Best and Fisher's rejection, and the next free counter."""
@@ -257,8 +241,3 @@ def set_out(
     cosine, sine, counter = von_mises(abs(concentration), key, 2)
     direction = bearing + math.atan2(sine, cosine) + math.pi * (concentration < 0) - heading
     return quality, heading, share * math.cos(direction), share * math.sin(direction), counter
-
-
-def floored(density: Any, centred: bool) -> Floats:
-    """A start's Fourier series is cut short, and so ripples around zero where reports hardly ever fall."""
-    return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=-3, keepdims=True))

@@ -10,7 +10,7 @@ as a round normal with SD η, the exponential becomes exp((η² a² + 2 a μ cos
 """
 
 import math
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,29 +29,16 @@ from ..kernels.special import Lanes, exp, log, polynomial
 from ..kernels.spline import LOG
 from ..likelihood import Arrays, Cells
 from ..parameters import LAG_SPREAD, LAPSE, PER_PARTICIPANT, Parameter
-from .circle import (
-    MODES,
-    START,
-    START_SPANS,
-    Circular,
-    Series,
-    floored,
-    is_centred,
-    ring,
-    set_out,
-    start_weights,
-    von_mises,
-)
+from .circle import START, START_SPANS, Circular, Series, is_centred, set_out, von_mises
 from .context import Context
 from .convolution import Terms, convolve, nudged
-from .tables import for_each
-from .walk import KVAM_2016, QUALITY, START_BIAS, START_SPREAD, THRESHOLD, WALK_LAG
+from .disc_exits import SLOWEST_DECAY, exit_modes, log_density
+from .walk import KVAM_2016, QUALITY, THRESHOLD, WALK_LAG
 
 SMITH_2016 = (
     "Smith, P. L. (2016). Diffusion theory of decision making in continuous report. Psychological Review."
 )
 QUALITY_SPREAD = 2
-SLOWEST_DECAY = 2.404825557695773**2 / 2  # from the first zero of J0
 KNEE = 0.15
 QUANTILES = 8192
 NEAR_ENOUGH, LARGEST_PULL = 1e-4, 1.5
@@ -116,10 +103,9 @@ class CircularDiffusion(Circular):
 
     def rows(self, context: Context) -> tuple[Any, Arrays, Terms]:
         if not is_centred(context.cells):
-            return self.tabulated(context, None, 2, _log_density)
+            return self.tabulated(context, None, 2, log_density)
         series = Series.of(2, 0, not context.events.specific.all())
         arrays = {
-            "row_times": context.times,
             "series": _exit_series(),
             "any_response": np.array([len(series.any_orders)]),
         }
@@ -138,29 +124,6 @@ class CircularDiffusion(Circular):
 
 
 @cache
-def _zeros(mode: int) -> Floats:
-    from scipy.special import jn_zeros
-
-    return jn_zeros(mode, 150)
-
-
-@lru_cache(4096)  # a table asks for the same starts at every threshold
-def _amplitudes(share: float, mode: int) -> Floats:
-    from scipy.special import jv
-
-    zeros = _zeros(mode)
-    return zeros * jv(mode, zeros * share) / jv(mode + 1, zeros)
-
-
-def exit_density(times: Floats, share: float = 0.0, mode: int = 0) -> Floats:
-    """One Fourier mode of the driftless exit from the unit disc, starting a `share` of the way out.
-
-    This eigenfunction series cancels to rounding error below a time of about (1 − share)² / 50.
-    """
-    return np.exp(np.maximum(-np.outer(times, _zeros(mode) ** 2 / 2), -600)) @ _amplitudes(share, mode)
-
-
-@cache
 def _exit_series() -> Floats:
     """log g(s) + 1/2s + SLOWEST_DECAY · s + 2 log y, which is smooth and bounded, in powers of 2y − 1.
 
@@ -169,7 +132,7 @@ def _exit_series() -> Floats:
     y = (1 - np.cos(np.linspace(0.75, 3.09, 400))) / 2
     s = np.minimum(KNEE * y / (1 - y), 150)
     y = s / (s + KNEE)
-    smooth = np.log(exit_density(s)) + 0.5 / s + SLOWEST_DECAY * s + 2 * np.log(y)
+    smooth = np.log(exit_modes(s)[0]) + 0.5 / s + SLOWEST_DECAY * s + 2 * np.log(y)
     fitted = Chebyshev.fit(
         2 * np.append(y, 0) - 1, np.append(smooth, -2 * math.log(KNEE)), 13, domain=[-1, 1]
     )
@@ -180,7 +143,7 @@ def _exit_series() -> Floats:
 def _exit_quantiles() -> Floats:
     """Exit times at evenly spaced values of the logit of the distribution function, from −18 to 18."""
     times = np.geomspace(0.02, 9, 40_000)
-    below = np.cumsum(masses := exit_density(times) * np.gradient(times)) - masses / 2
+    below = np.cumsum(masses := exit_modes(times)[0] * np.gradient(times)) - masses / 2
     above = np.cumsum(masses[::-1])[::-1] - masses / 2
     return np.interp(np.linspace(-18, 18, QUANTILES + 1), np.log(np.abs(below / above)), times)
 
@@ -232,9 +195,10 @@ def _log_mean_exp_cos(x: Lanes) -> Lanes:
 
 @kernel
 def _score(
-    values: Floats, times: Floats, series: Floats, any_response: Ints, *rest: np.ndarray
+    values: Floats, series: Floats, any_response: Ints, *rest: np.ndarray
 ) -> tuple[float, Floats, Floats]:
-    probes, count, height = nudged(values, rest[0]), len(times), 2 + any_response[0]
+    probes, times = nudged(values, rest[0]), rest[1]
+    count, height = len(times), 2 + any_response[0]
     rows = np.empty((len(probes), height, count))
     for probe in range(len(probes)):
         radius = probes[probe, THRESHOLD]
@@ -256,30 +220,3 @@ def _score(
             if any_response[0]:
                 store(rows, origin + 2 * count, level + _log_mean_exp_cos(radius * drift / widened))
     return convolve(values, rows, np.zeros(len(probes)), *rest)
-
-
-def _log_density(series: Series, nodes: list[Floats], times: Floats) -> Floats:
-    """For a start off the centre: shaped (thresholds, qualities, biases, spreads, rows, times)."""
-    cosine = np.cos(series.angles[0])[..., None]
-
-    def for_start(radius: float, bias: float, start_spread: float) -> Floats:
-        (share, concentration), scaled = ring(bias, start_spread), times / radius**2
-        # Outside the series' range its shape is kept, and its size follows the leading term.
-        held = np.clip(scaled, (1 - share) ** 2 / 40, 50)
-        modes = np.array([exit_density(held, share, mode) for mode in range(MODES)]) / radius**2
-        early = np.minimum(scaled, held)
-        beyond = (
-            (1 - share) ** 2 / 2 * (1 / held - 1 / early)
-            + 1.5 * np.log(held / early)
-            - SLOWEST_DECAY * np.maximum(scaled - held, 0)
-        )
-
-        def for_quality(drift: float) -> Floats:
-            density = floored(
-                start_weights(series, drift * share * radius, concentration, MODES) @ modes, centred=False
-            )
-            return series.rows(np.log(density) + beyond + drift * radius * cosine - drift**2 * times / 2)
-
-        return for_each(nodes, [QUALITY], for_quality)
-
-    return for_each(nodes, [THRESHOLD, START_BIAS, START_SPREAD], for_start).transpose(0, 3, 1, 2, 4, 5)

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from ...data.arrays import Floats
-from .circle import MODES, TINY, Series, floored, ring, start_weights
+from .circle import Series, ring
 from .geometry import gamma_densities
 from .tables import for_each
 from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, THRESHOLD_SPREAD
 
 QUALITY_SPREAD = THRESHOLD_SPREAD + 1
 RINGS, OVERSHOOTS, SPREAD_NODES, RADII = 128, 16, 24, 6
+TINY = 1e-280
+# Of quality × the start's distance. Reweighting magnifies rounding errors by up to exp(2 · pull).
+MOST_PULL = 18.0
 _POINTS, _WIDTHS = np.polynomial.legendre.leggauss(SPREAD_NODES)
 
 
@@ -88,13 +91,28 @@ class _Exits:
         return (self.signs[modes, : len(gains)] * sizes).mT @ self.gammas[: len(gains)]
 
 
+def _start_weights(series: Series, pull: float, concentration: float, modes: int) -> Floats:
+    """What each Fourier mode of the driftless exit angle contributes, shaped (errors, bearings, modes).
+
+    Drift reweights a path by exp(μ · (end − start)). Averaged over the start's direction, where `pull` is |μ|
+    times its distance, the second factor and the von Mises density merge into one of a complex concentration.
+    """
+    from scipy.special import i0, iv
+
+    (error, bearing), mode = series.angles, np.arange(modes)
+    merged = concentration * np.exp(1j * bearing[0]) - pull
+    sizes = iv(mode, np.abs(merged)[:, None]) * np.where(mode > 0, 2, 1) / (2 * np.pi * i0(concentration))
+    return sizes * np.cos((error - np.angle(merged))[..., None] * mode)
+
+
 def _density(
     series: Series, exits: _Exits, concentration: float, quality: float, quality_spread: float
 ) -> Floats:
     """Shaped (errors, bearings, times). `concentration` is that of the start's direction."""
     error = series.angles[0]
     if quality_spread < 1e-9:
-        weights = start_weights(series, quality * exits.start, concentration, exits.modes)
+        quality = min(quality, MOST_PULL / max(exits.start, 1e-9))
+        weights = _start_weights(series, quality * exits.start, concentration, exits.modes)
         towards = np.exp(quality * exits.landing * (np.cos(error[:, :1]) - 1))
         weights = (weights[..., None] * towards[:, None, None]).reshape(error.size, -1)
         density = weights @ exits.by_time(quality).reshape(weights.shape[1], -1)
@@ -117,6 +135,11 @@ def _over_qualities(exits: _Exits, error: Floats, quality: float, spread: float)
     return density
 
 
+def _floored(density: Any, centred: bool) -> Floats:
+    """A start's Fourier series is cut short, and so ripples around zero where reports hardly ever fall."""
+    return np.abs(density) + TINY + (0 if centred else 1e-6 * np.abs(density).max(axis=-3, keepdims=True))
+
+
 def _rows_for_start(
     series: Series, nodes: list[Floats], times: Floats, bias: float, start_spread: float
 ) -> Floats:
@@ -131,11 +154,12 @@ def _rows_for_start(
     for weights in mixing:  # neighbouring thresholds share most of their radii, and only those are kept
         known = {at: known.get(at) for at in np.flatnonzero(weights).tolist()}
         for at in [at for at, densities in known.items() if densities is None]:
-            exits = _Exits(radii[at], share, 1 if centred else MODES, times)
+            pull = min(nodes[QUALITY].max() * share * radii[at], MOST_PULL)
+            exits = _Exits(radii[at], share, 1 if centred else int(12 + 2 * pull), times)
             known[at] = for_each(
                 nodes, [QUALITY, QUALITY_SPREAD], partial(_density, series, exits, concentration)
             )
-        densities = np.log(floored(sum(weights[at] * each for at, each in known.items()), centred))
+        densities = np.log(_floored(sum(weights[at] * each for at, each in known.items()), centred))
         rows.append([[series.rows(each) for each in by_spread] for by_spread in densities])
     return np.array(rows)
 

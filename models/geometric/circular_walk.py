@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...data import Design
-from ...data.arrays import Floats, Ints
+from ...data.arrays import Flags, Floats, Ints
 from ...data.tasks import wrapped
 from ...data.trials import UNKNOWN
 from ..base import Decisions, Derived
@@ -18,7 +18,7 @@ from ..kernels.spline import LOG
 from ..likelihood import Arrays, Cells
 from ..parameters import LAG_SPREAD, LAPSE, PER_PARTICIPANT, Parameter
 from .circle import START, START_SPANS, Circular, set_out, von_mises
-from .circular_exits import QUALITY_SPREAD, log_density
+from .circular_exits import MOST_PULL, QUALITY_SPREAD, log_density
 from .context import Context
 from .convolution import Terms
 from .tables import RATE_SPAN
@@ -27,6 +27,8 @@ from .walk import (
     PRECISION,
     QUALITY,
     RATE,
+    START_BIAS,
+    START_SPREAD,
     STEP_RATE,
     THRESHOLD,
     THRESHOLD_SPREAD,
@@ -111,6 +113,11 @@ class CircularWalk(Circular):
 
     def rows(self, context: Context) -> tuple[Any, Arrays, Terms]:
         return self.tabulated(context, RATE, 3 if context.cells.is_zero(QUALITY_SPREAD) else 5, log_density)
+
+    def unreached(self, values: Floats) -> dict[str, Flags]:
+        share = np.tanh(np.hypot(values[..., START_BIAS], values[..., START_SPREAD]))
+        start = share * (values[..., THRESHOLD] + values[..., THRESHOLD_SPREAD])
+        return {"quality": values[..., QUALITY] * start > MOST_PULL}
 
     def derived(self, design: Design) -> tuple[Derived, ...]:
         return PACE, PRECISION

@@ -1,6 +1,6 @@
 """From the density of decisions to the likelihood of responses, for every geometric model.
 
-A model gives each cell some rows G[m](t), at times evenly spaced in log t, and each event some weights, with
+A model gives each cell some rows G[m](t), at the times of `row_times`, and each event some weights, with
 
     log f(t, response) = Σ over m of weight[m] · G[m](t).
 
@@ -26,8 +26,8 @@ from ..kernels.lag import ENDLESS, LAG, LAG_SPREAD, LAPSE, lag_chance, lag_densi
 from ..kernels.lanes import WIDTH, load, padded, spread, store, total
 from ..kernels.special import exp
 from ..likelihood import Arrays, Cells
+from .row_times import RowTimes, interpolation, interpolation_matrix
 
-LOG_SPACING = 0.1  # of the rows' times; before the first, rows are extended as powers of t
 CROWDING, CROWDED_NODES = 2.0, 16
 REACH = 5.5  # standard deviations of log lag
 NUDGE = 1e-6
@@ -56,7 +56,8 @@ class Layout(NamedTuple):
     """
 
     free: Ints
-    row_start: Floats
+    row_times: Floats
+    early: Ints
     times: Floats
     log_widths: Floats
     to_nodes: Ints
@@ -80,16 +81,6 @@ class Layout(NamedTuple):
     longest: Floats
 
 
-def row_times(events: Events, earliest: float) -> Floats:
-    return earliest * np.exp(LOG_SPACING * np.arange(_reach(events.horizon, earliest).max()))
-
-
-def _reach(horizon: Floats, earliest: float) -> Ints:
-    """How many row times serve to interpolate up to a time, in whole lanes."""
-    count = np.log(np.maximum(horizon / earliest, 10)) / LOG_SPACING + 3
-    return padded(np.ceil(count).astype(np.int64))
-
-
 def latest_by_row(events: Events, cells: Cells, terms: Terms, values: np.ndarray) -> np.ndarray:
     """The largest of the events' values for each cell and row, and 0 where no event needs the row."""
     event, term = unroll(terms.counts)
@@ -100,7 +91,7 @@ def latest_by_row(events: Events, cells: Cells, terms: Terms, values: np.ndarray
 
 
 def lay_out(
-    events: Events, cells: Cells, terms: Terms, spacing: float, earliest: float
+    events: Events, cells: Cells, terms: Terms, spacing: float, rows: RowTimes
 ) -> tuple[Ints, Arrays]:
     """Each event's slot, and the fields of a `Layout`."""
     cell, horizon = cells.index[events.trial], events.horizon
@@ -113,9 +104,9 @@ def lay_out(
     packed = partial(scatter, slots, cell_slots[-1])
     fixed_lag = cells.is_zero(LAG) or cells.is_zero(LAG_SPREAD)
     lengths = lengths * (not fixed_lag)
-    starts, count = offsets_of(packed(lengths)), len(row_times(events, earliest))
-    reach = np.minimum(_reach(np.maximum(horizon, times[np.maximum(lengths - 1, 0)]), earliest), count)
-    to_nodes = _interpolation_matrix(times, earliest, count)
+    starts = offsets_of(packed(lengths))
+    reach = rows.reach(np.maximum(horizon, times[np.maximum(lengths - 1, 0)]))
+    to_nodes = interpolation_matrix(times, *rows)
     event, node = unroll(lengths)
     waits = []
     for end in (events.earliest, events.latest):
@@ -125,7 +116,8 @@ def lay_out(
         )
     layout = Layout(
         np.array([column for column in np.flatnonzero(cells.free) if not LAG <= column <= LAPSE], np.int64),
-        np.array([earliest]),
+        rows.times,
+        np.array([rows.early]),
         times,
         math.log(spacing) - np.logaddexp(0, plunge - place) + np.log1p(plunge),
         *band_of(to_nodes),
@@ -165,39 +157,6 @@ def nudged(values: Floats, free: Ints) -> Floats:
 @inlined
 def _nudge(value: float) -> float:
     return NUDGE * max(abs(value), 0.01)
-
-
-@inlined
-def _interpolation(
-    time: float, earliest: float, count: int
-) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
-    """The first of four row times around a time, their cubic weights, and those weights' slopes in log t."""
-    place = min(math.log(time / earliest) / LOG_SPACING, count - 1.0)
-    if place < 0:
-        return 0, (1 - place, place, 0.0, 0.0), (-1 / LOG_SPACING, 1 / LOG_SPACING, 0.0, 0.0)
-    first = min(max(int(place) - 1, 0), count - 4)
-    a = place - first
-    b = place - first - 1
-    c = place - first - 2
-    d = place - first - 3
-    scale = 1 / LOG_SPACING
-    slopes = (
-        -(b * c + b * d + c * d) / 6 * scale,
-        (a * c + a * d + c * d) / 2 * scale,
-        -(a * b + a * d + b * d) / 2 * scale,
-        (a * b + a * c + b * c) / 6 * scale,
-    )
-    return first, (-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6), slopes
-
-
-@kernel
-def _interpolation_matrix(times: Floats, earliest: float, count: int) -> Floats:
-    matrix = np.zeros((len(times), count))
-    for node, time in enumerate(times):
-        first, live, _ = _interpolation(time, earliest, count)
-        for corner in range(4):
-            matrix[node, first + corner] = live[corner]
-    return matrix
 
 
 @kernel
@@ -280,10 +239,10 @@ def _score_block(
 
 
 @inlined
-def _density_at(time: float, earliest: float, rows: Floats, slots: Layout, slot: int) -> float:
+def _density_at(time: float, rows: Floats, slots: Layout, slot: int) -> float:
     if time <= 0:
         return 0.0
-    first, live, _ = _interpolation(time, earliest, rows.shape[1])
+    first, live, _ = interpolation(time, slots.row_times, slots.early[0])
     value = slots.log_factor[slot]
     for term in range(slots.counts[slot]):
         for corner in range(4):
@@ -299,19 +258,17 @@ def _fixed_lag(
     gradient: Floats, by_row: Floats,
 ) -> float:  # fmt: skip
     """One cell's log likelihood, where each decision came exactly `lag` before its response."""
-    result, earliest = 0.0, slots.row_start[0]
+    result = 0.0
     for block in range(span[0], span[1], WIDTH):
         for lane in range(WIDTH):
-            masses[lane] = _density_at(
-                slots.latest[block + lane] - values[LAG], earliest, rows, slots, block + lane
-            )
+            masses[lane] = _density_at(slots.latest[block + lane] - values[LAG], rows, slots, block + lane)
         densities = load(masses, 0)
         result += _score_block(values[LAPSE], slots, block, masses, log_mass, gradient)
         store(masses, 0, load(masses, 0) * densities)
         for slot in range(block, block + WIDTH):
             time = slots.latest[slot] - values[LAG]
             if time > 0:
-                first, live, slopes = _interpolation(time, earliest, rows.shape[1])
+                first, live, slopes = interpolation(time, slots.row_times, slots.early[0])
                 for term in range(slots.counts[slot]):
                     row, pull = slots.first_row[slot] + term, masses[slot - block] * slots.weights[slot, term]
                     for corner in range(4):

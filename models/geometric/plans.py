@@ -21,7 +21,7 @@ from .patch import Patch
 if TYPE_CHECKING:
     from .walk import Walk
 
-MOST_NODES, MOST_WAITS = 8192, 25_000_000
+MOST_NODES, MOST_WAITS, MOST_DETAIL = 8192, 25_000_000, 5
 TOLERATED_QUADRATURE, TOLERATED_PATCH = 0.001, 0.003  # total variation
 # A patch's SDs, in degrees. A rough one moves until a step would be shorter than SETTLED.
 ROUGH_PATCH, NARROWEST, WIDEST, SETTLED = 4.0, 0.25, 20.0, 2.0
@@ -124,6 +124,7 @@ class Planner:
             plan["spacing"] = _allowed(self.context.trials, plan["spacing"] / 1.6)
         if errors.table > TOLERATED_INTERPOLATION and "streams" not in plan:
             spacings = {at: min(spacings[at], _scaled(span, 0.7)) for at, span in grid.spans.items()}
+            plan["detail"] = min(plan.get("detail", 0) + 1, MOST_DETAIL)
         if spacings != grid.spacings or grid.outside(self.stretched, extensible_only=True):
             plan["axes"] = self._axes(spacings)
         if patch.columns:

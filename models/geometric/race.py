@@ -28,7 +28,6 @@ class Race(Counters):
     """
 
     kind = "race"
-    earliest = 0.0002  # with a threshold below 1, many decisions come at once
     description = "counts steps for each alternative, and chooses the first to reach a threshold"
     equations = (
         COUNTING,
@@ -87,7 +86,6 @@ class Race(Counters):
     def rows(self, context: Context) -> tuple[Any, Arrays, Terms]:
         kinds, example = self.kinds(context.trials.design), context.cells.example
         arrays = {
-            "row_times": context.times,
             "kinds": np.stack(
                 [kinds.strength[example], kinds.favoured[example], kinds.count[example]], axis=-1
             ),
@@ -158,10 +156,10 @@ def _counter(shape: float, log_gamma: float, log_x: Lanes, x: Lanes) -> tuple[La
 
 @kernel
 def _score(
-    values: Floats, times: Floats, kinds: Floats, any_response: Ints, *rest: np.ndarray
+    values: Floats, kinds: Floats, any_response: Ints, *rest: np.ndarray
 ) -> tuple[float, Floats, Floats]:
     """An alternative wins at t with its own density times the survival of all the others."""
-    probes = nudged(values, rest[0])
+    probes, times = nudged(values, rest[0]), rest[1]
     width = kinds.shape[1]
     count = len(times)
     log_times = np.log(times)

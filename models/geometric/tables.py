@@ -11,7 +11,7 @@ from ...data.arrays import Flags, Floats, Ints
 from ..grid import Axis, Grid, Span, along_axes
 from ..kernels.lanes import WIDTH
 from ..kernels.spline import LINEAR, LOG
-from .convolution import LOG_SPACING
+from .row_times import LOG_SPACING
 
 RATE_SPAN = Span(LOG, 0.0, (0.5, 150.0), (0.005, 5000.0), LOG_SPACING)
 
@@ -37,13 +37,17 @@ class Shape:
     def columns(self) -> list[int]:
         return [column for column in self.grid.axes if column != self.rate]
 
+    @property
+    def shifts(self) -> bool:
+        return self.rate in self.grid.axes
+
     def is_whole(self, column: int) -> bool:
         return self.grid.axes[column].scale == LINEAR and self.grid.axes[column].spacing == 1
 
     @property
     def time_axis(self) -> Axis:
-        """In units of the mean gap between steps, where the rate is free."""
-        shift = self.grid.axes.get(self.rate, Axis(LOG, 0.0, 0.0, LOG_SPACING, 1))  # pyright: ignore[reportArgumentType, reportCallIssue]
+        """In units of the mean gap between steps. Only a free rate has one."""
+        shift = self.grid.axes[self.rate]  # pyright: ignore[reportArgumentType]
         return replace(
             shift, start=shift.start + math.log(self.times[0]), count=shift.count + len(self.times) - 1
         )
@@ -51,7 +55,7 @@ class Shape:
     @property
     def sizes(self) -> tuple[int, ...]:
         counts = (self.grid.axes[column].count + 2 * (not self.is_whole(column)) for column in self.columns)
-        return (self.rows, *counts, self.time_axis.count + 2 * (self.rate in self.grid.axes))
+        return (self.rows, *counts, self.time_axis.count + 2 if self.shifts else len(self.times))
 
     def tabulate(self, fixed: Floats, log_density: Callable[[list[Floats], Floats], Floats]) -> Floats:
         """One setting's coefficients.
@@ -63,8 +67,8 @@ class Shape:
             self.grid.axes[column].nodes() if column in self.columns else fixed[[column]]
             for column in range(len(fixed))
         ]
-        shifts = self.rate in self.grid.axes
-        times = self.time_axis.nodes() * (1 if shifts or self.rate is None else fixed[self.rate])
+        rate = 1 if self.rate is None else fixed[self.rate]
+        times = self.time_axis.nodes() if self.shifts else self.times * rate
         table = log_density(nodes, times).reshape(
             *(len(nodes[column]) for column in self.columns), self.rows, -1
         )
@@ -73,7 +77,7 @@ class Shape:
             for column in self.columns
         ]
         table = along_axes(matrices, table)
-        table = table @ self.time_axis.to_coefficients().T if shifts else table
+        table = table @ self.time_axis.to_coefficients().T if self.shifts else table
         return np.moveaxis(table, -2, 0).astype(np.float32, order="C")
 
     def arrays(

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...data import Design, InputError, Trials
-from ...data.arrays import Floats, Ints, distinct_rows
+from ...data.arrays import Flags, Floats, Ints, distinct_rows
 from ..base import Derived, Model
 from ..events import list_events
 from ..grid import Grid, Span
@@ -19,8 +19,9 @@ from ..likelihood import Arrays, Cells, Likelihood, Plan, Resources
 from ..parameters import LAG, PER_PARTICIPANT, Parameter
 from .accuracy import Quadrature
 from .context import Context
-from .convolution import Terms, lay_out, row_times
+from .convolution import Terms, lay_out
 from .plans import rough_patch, rough_plan
+from .row_times import row_times
 
 KVAM_2016 = (
     "Kvam, P. D. (2016). Geometric representations of evidence in models of decision-making. "
@@ -55,7 +56,6 @@ class Walk(Model):
 
     citation = KVAM_2016
     cited_as = "Kvam, 2016"
-    earliest: ClassVar[float] = 0.002  # seconds; before this, the density of decisions is a power of time
     # A table's axis for each of these is over that parameter times this power of the threshold.
     powers: ClassVar[Mapping[str, float]] = {}
     # The power of a common factor by which each parameter moves along a ridge, where a table's axes have one.
@@ -77,6 +77,10 @@ class Walk(Model):
     def rows(self, context: Context) -> tuple[Any, Arrays, Terms]:
         """A kernel, the arrays that it takes before those of `convolve`, and the events' terms."""
         raise NotImplementedError
+
+    def unreached(self, values: Floats) -> dict[str, Flags]:
+        """By the parameter to blame, the values for which the rows are not the model's."""
+        return {}
 
     def simulations(self, trials: Trials, rough: bool) -> Plan:
         """The part of a plan that says how many walks to simulate, if the rows rest on any."""
@@ -146,9 +150,11 @@ class Walk(Model):
         _, alike = distinct_rows(np.column_stack([cells.index, self.alike(trials.design)]))
         events = list_events(trials, alike, guess)
         grid = Grid.from_plan(names, free, plan["axes"])
-        context = Context(trials, cells, events, row_times(events, self.earliest), grid, resources, plan)
+        rates = [axis.nodes()[-1] for column, axis in grid.axes.items() if names[column] == "rate"]
+        times = row_times(events.horizon.max(), max(rates, default=None))
+        context = Context(trials, cells, events, times.times, grid, resources, plan)
         kernel, arrays, terms = self.rows(context)
-        slots, layout = lay_out(events, cells, terms, plan["spacing"], self.earliest)
+        slots, layout = lay_out(events, cells, terms, plan["spacing"], times)
         unsloped = {"free": layout["free"][:0]}
         return Likelihood(
             scores, kernel, {**arrays, **layout}, events, slots, Quadrature(self, context), unsloped

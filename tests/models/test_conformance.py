@@ -162,6 +162,12 @@ CASES |= {
         None,
         {"quality": 0.8, "rate": 14.0, "start_bias": 0.33} | LAGS,
     ),
+    "walk, varying start, precise": Case(
+        CircularWalk(threshold=5.0, quality=5.0), RADIANS, None, {"rate": 14.0, "start_spread": 0.5} | LAGS
+    ),
+    "diffusion, varying start, precise": Case(
+        CircularDiffusion(threshold=3.0), RADIANS, None, {"quality": 7.0, "start_spread": 0.5} | LAGS
+    ),
     "diffusion": Case(CircularDiffusion(), RADIANS, None, DRIFT),
     "diffusion, varying quality": Case(CircularDiffusion(), RADIANS, None, DRIFT | {"quality_spread": 1.2}),
     "diffusion, both starts": Case(

@@ -178,3 +178,31 @@ def test_even_a_rough_simplex_table_makes_no_probability():
         values = cells.fixed.copy()
         values[:, :3] = threshold, sensitivity / threshold, threshold**2 / pace
         assert 0.02 * np.exp(likelihood.pointwise(values)).sum() == pytest.approx(1, abs=0.003)
+
+
+@pytest.mark.parametrize("threshold", [0.3, 1.0, 3.0])
+@pytest.mark.parametrize(
+    ("model", "pace", "values"),
+    [
+        (Race(), "rate", [20.0, 800.0, 40_000.0]),
+        (Simplex(threshold_spread=1), "rate", [60.0, 800.0]),
+        (CircularWalk(threshold_spread=1), "rate", [200.0, 4000.0]),
+        (CircularDiffusion(), "threshold", [0.02, 0.1]),
+    ],
+    ids=lambda each: getattr(each, "kind", ""),
+)
+def test_very_quick_decisions_make_no_probability(model, pace, values, threshold):
+    circle = model.usual_task == "circle"
+    design = one_condition(RADIANS) if circle else one_condition(Choice(), 4)
+    for value in values:
+        setting = {"threshold": threshold, "quality": 5.0, "lag": 0.4, "lag_spread": 0.3, pace: value}
+        chances = density(model, design, setting, np.arange(0.01, 4, 0.02)) * 0.02
+        assert 0.5 < chances.sum() * (2 * np.pi / chances.shape[1] if circle else 1) < 1.01
+
+
+def test_a_walk_too_precise_for_its_start_is_flagged():
+    trials, values = every_response(one_condition(RADIANS), TIMES[:5]), {"threshold": 5.0, "rate": 20.0}
+    for quality, flagged in ((4.0, set()), (12.0, {"quality"})):
+        setting = values | {"quality": quality, "start_spread": 0.5, "lag": 0.2}
+        likelihood, matrix = likelihood_at(CircularWalk(), trials, setting, free=["lag"], detail=0)
+        assert set(likelihood.approximation.outside(matrix[None])) == flagged

@@ -99,7 +99,6 @@ class Directions(Chooser):
     Options = DirectionOptions
     takes_other_stimuli = True
     target_accept = 0.95
-    earliest = 0.004
     coarseness = 1.3
     patchable = ("arc",)
     ridge = MappingProxyType({"threshold": 1.0, "quality": -1.0, "rate": 1.5})
