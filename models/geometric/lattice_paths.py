@@ -15,6 +15,7 @@ from .reweighting import tally, weigh
 from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD, THRESHOLD_SPREAD
 
 LONGEST = 10_000_000
+SLICES = 1024  # of the unit interval, for each of which the first position that it can give is looked up
 
 
 @inlined
@@ -82,23 +83,31 @@ def first_passages(
     """
     count, nodes, kinds = len(strength), len(qualities), kind.max() + 1
     cumulative, log_totals = np.empty((nodes, count)), np.empty(nodes)
+    first = np.empty((nodes, SLICES), np.uint8)
     for node in range(nodes):
         odds = np.exp(qualities[node] * strength)
         cumulative[node], log_totals[node] = np.cumsum(odds) / odds.sum(), math.log(odds.sum())
+        for at in range(SLICES):
+            first[node, at] = _step(cumulative, node, count, at / SLICES)
+        cumulative[node, -1] = math.inf
     result = np.zeros((steps + 1, kinds, nodes))
     counts = np.zeros(count, np.int64)
     weights = np.empty(nodes)
     for walk, key in enumerate(keys):
         taken, leader = _start(counts, favoured, bias, head_start, key)
-        node, gathered = walk % nodes, 0.0
+        node, gathered = np.uint64(walk % nodes), 0.0
         for step in range(1, steps + 1):
-            position = _step(cumulative, node, count, uniform(key, step))
+            chance = uniform(key, step)
+            position = np.uint64(first[node, np.uint32(chance * SLICES)])
+            while chance >= cumulative[node, position]:
+                position += np.uint64(1)
             counts[position] += 1
             gathered += strength[position]
-            leader = position if counts[position] > counts[leader] else leader
-            ended = count * counts[leader] - taken - step >= level * (count - 1)
+            # Only a start beyond the bound lets another alternative win than the one that has just gained.
+            gained = position if step > 1 or counts[position] > counts[leader] else np.uint64(leader)
+            ended = count * counts[gained] - taken - step >= level * (count - 1)
             if ended or step == steps:
                 weigh(qualities, log_totals, node, gathered, step, weights)
-                tally(weights, result, step * ended * kinds + kind[leader])
+                tally(weights, result, step * ended * kinds + kind[gained])
                 break
     return result

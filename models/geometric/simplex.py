@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -149,7 +150,7 @@ class Simplex(Counters):
         kinds = self.kinds(context.trials.design)
         setting = kinds.as_columns()[context.cells.example]
         rows = kinds.count.shape[1] + (not context.events.specific.all())
-        log_density = partial(_log_density, context.plan["streams"], rows)
+        log_density = partial(_log_density, context.plan["streams"], rows, context.resources.cores)
         return *context.tabulated(self, RATE, setting, np.ones(rows), log_density), self.terms(context, kinds)
 
     def derived(self, design: Design) -> tuple[Derived, ...]:
@@ -165,7 +166,9 @@ class Simplex(Counters):
         )
 
 
-def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], times: Floats) -> Floats:
+def _log_density(
+    walks: int, rows: int, cores: int, setting: Floats, nodes: list[Floats], times: Floats
+) -> Floats:
     """Shaped (thresholds, qualities, biases, spreads, rows, times), in units of a one-level lattice."""
     strength, favoured, count = setting.reshape(3, -1)
     kind = np.repeat(np.arange(len(count)), count.astype(int))
@@ -176,7 +179,9 @@ def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], ti
     qualities = in_whole_lanes(nodes[QUALITY])
     keys = draw_keys(np.random.default_rng(len(kind)), walks)[: walks // len(qualities) * len(qualities)]
     table = np.zeros((len(levels), len(nodes[QUALITY]), len(biases), len(starts), len(count), len(times)))
-    for at, level in enumerate(np.maximum(levels, 1).tolist()):
+
+    def fill(at: int) -> None:
+        level = max(levels[at], 1)
         scaled = times * level**2
         steps = int(min(scaled[-1] + 10 * math.sqrt(scaled[-1]), 12 * len(kind) * level**2)) + 20 + 2 * level
         gammas = level**2 * gamma_densities(steps, scaled)
@@ -186,6 +191,9 @@ def _log_density(walks: int, rows: int, setting: Floats, nodes: list[Floats], ti
             )
             chances = chances_of(counts[..., : len(nodes[QUALITY])])
             table[at, :, bias_at, start_at, : kind.max() + 1] = chances.T @ gammas
+
+    with ThreadPoolExecutor(cores) as pool:  # the highest levels of the largest K take most of the time
+        list(pool.map(fill, reversed(range(len(levels)))))
     table = along_axes([to_thresholds, None, to_biases, to_spreads], table)
     densities = np.concatenate(
         [table / np.maximum(count, 1)[:, None], table.sum(axis=4, keepdims=True)], axis=4
