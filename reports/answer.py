@@ -182,4 +182,6 @@ def _warnings(results: Results, subject: Fit | None) -> Iterator[str]:
                 for parameter, term in zip(rows["parameter"], rows["term"], strict=True)
             )
             yield f"In “{subject.name}”, the prior has a say in {terms}."
-        yield from (f"“{subject.name}”: {caution}" for caution in estimates.cautions(subject))
+    for fit in results.ranked:
+        if fit is subject or not fit.converged:  # a caution may be the reason
+            yield from (f"“{fit.name}”: {caution}" for caution in estimates.cautions(fit))

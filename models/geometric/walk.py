@@ -30,6 +30,7 @@ KVAM_2016 = (
 THRESHOLD, QUALITY, RATE = range(3)
 START_BIAS, START_SPREAD, THRESHOLD_SPREAD = range(lag.LAPSE + 1, lag.LAPSE + 4)
 MOST_WALKS = 2**26
+MOST_OF_THE_TIME = 0.85
 
 STEP_RATE = Parameter(
     "rate", "how fast steps arrive (λ)", "steps a second", "log", PER_PARTICIPANT, typical=20.0, spread=1.25
@@ -165,6 +166,9 @@ class Walk(Model):
         return np.zeros(len(design))
 
     def cautions(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
+        return [*_about_lag(trials, values["lag"]), *self._about_ridge(trials, values)]
+
+    def _about_ridge(self, trials: Trials, values: Mapping[str, Floats]) -> list[str]:
         logs = [
             np.log(values[name]) - np.log(values[name]).mean(axis=0)
             for name in ("threshold", "rate")
@@ -183,6 +187,17 @@ class Walk(Model):
             f"{correlation:.2f} in a participant's posterior), so each alone depends on its prior. The data "
             f"measure {combinations} much better."
         ]
+
+
+def _about_lag(trials: Trials, lag: Floats) -> list[str]:
+    share = np.median(lag, axis=1) / np.nanmedian(trials.rt)
+    if not np.ptp(share) or np.quantile(share, 0.99) < MOST_OF_THE_TIME:
+        return []
+    return [
+        f"In some of the posterior the lag takes over {MOST_OF_THE_TIME:.0%} of a typical response time, so "
+        "the times may say little about decisions, and chains mix slowly. If you know the lag roughly, "
+        "narrow its prior."
+    ]
 
 
 def _performance(error: Floats | None, correct: np.ndarray) -> float:

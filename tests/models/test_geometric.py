@@ -206,3 +206,13 @@ def test_a_walk_too_precise_for_its_start_is_flagged():
         setting = values | {"quality": quality, "start_spread": 0.5, "lag": 0.2}
         likelihood, matrix = likelihood_at(CircularWalk(), trials, setting, free=["lag"], detail=0)
         assert set(likelihood.approximation.outside(matrix[None])) == flagged
+
+
+def test_a_lag_that_may_explain_the_times_alone_is_named():
+    trials = every_response(one_condition(RADIANS), np.array([0.6]))
+
+    def cautions(*lags):
+        return CircularWalk().cautions(trials, {"lag": np.array(lags)[:, None]})
+
+    assert "narrow its prior" in cautions(0.3, 0.4, 0.55)[0]
+    assert cautions(0.3, 0.35, 0.4) == cautions(0.55, 0.55, 0.55) == []
