@@ -35,7 +35,7 @@ def row_times(horizon: float, fastest: float | None) -> RowTimes:
     """Where a rate shifts the rows along time, up to the `fastest`, all the times must be even."""
     first = EVEN_FROM if fastest is None else min(STEPS_BEFORE / fastest, 4 * EVEN_FROM)
     early = -np.cumsum(EARLY_GAPS)[::-1] if fastest is None else []
-    even = LOG_SPACING * np.arange(_even_count(np.array(horizon), first))
+    even = LOG_SPACING * np.arange(int(_even_count(np.array(horizon), first)))
     return RowTimes(first * np.exp(np.append(early, even)), len(early))
 
 
