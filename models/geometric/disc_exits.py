@@ -6,7 +6,7 @@ the density is taken from its limit for short times.
 """
 
 import math
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from .tables import for_each
 from .walk import QUALITY, START_BIAS, START_SPREAD, THRESHOLD
 
 SLOWEST_DECAY = 2.404825557695773**2 / 2  # from the first zero of J0
-MODES, ZEROS, TRUSTED = 128, 40, 1e-8  # these reach TRUSTED from the first of SERIES_TIMES
+MODES, ZEROS = 128, 40  # enough for the first of SERIES_TIMES
+TRUSTED = 1e-8  # the least density that is well above the series' error
 SERIES_TIMES = np.geomspace(0.004, 50, 96)
 TURNS = np.arange(256) * np.pi / 128  # from the start's direction to the exit's
 
@@ -44,7 +45,7 @@ def _log_limit(times: Floats, share: float) -> Floats:
     return np.log((1 - along) / (2 * np.pi * times**2)) - (1 + share**2 - 2 * along) / (2 * times)
 
 
-@lru_cache(256)  # a table asks for the same starts at every threshold
+@lru_cache(512)  # a table asks for the same starts at every threshold
 def _correction(share: float) -> Floats:
     """log(density / limit) at SERIES_TIMES. Before the series can be trusted, it is proportional to t."""
     mode = np.arange(MODES)
@@ -66,29 +67,26 @@ def _log_exits(times: Floats, share: float) -> Floats:
     return _log_limit(held, share) + correction * (held / inside) - SLOWEST_DECAY * (times - held)
 
 
-def log_density(series: Series, nodes: list[Floats], times: Floats) -> Floats:
-    """For a start off the centre: shaped (thresholds, qualities, biases, spreads, rows, times)."""
+def _rows_for(
+    series: Series, qualities: Floats, times: Floats, radius: float, bias: float, start_spread: float
+) -> Floats:
+    """Shaped (qualities, rows, times). The start's direction is averaged over with positive weights only."""
     from scipy.special import i0
 
-    error, bearing = (each[..., None] for each in series.angles)
-    forwards = np.cos(error[:, :1] - TURNS)  # the cosine of the start's direction
+    (share, concentration), (error, bearing) = ring(bias, start_spread), np.array(series.angles)[..., None]
+    starts = np.exp(concentration * np.cos(error - TURNS - bearing)) / (len(TURNS) * i0(concentration))
+    ahead = 1 + np.cos(error[:, :1] - TURNS)  # of the hindmost start, in units of its distance
+    log_exits = _log_exits(times / radius**2, share) - 2 * math.log(radius)
+    exits, rows = np.exp(np.maximum(log_exits - log_exits[0], -300)), []
+    for drift in qualities:
+        pull = drift * radius * share
+        weights = (starts * np.exp(np.maximum(-pull * ahead, -300))).reshape(-1, len(TURNS))
+        averaged = np.log(weights @ exits).reshape(*error.shape[:2], -1) + pull + log_exits[0]
+        rows.append(series.rows(averaged + drift * radius * np.cos(error) - drift**2 * times / 2))
+    return np.array(rows)
 
-    def for_start(bias: float, start_spread: float) -> Floats:
-        share, concentration = ring(bias, start_spread)
-        starts = np.exp(concentration * np.cos(error - TURNS - bearing)) / (len(TURNS) * i0(concentration))
 
-        def for_threshold(radius: float) -> Floats:
-            log_exits = _log_exits(times / radius**2, share) - 2 * math.log(radius)
-            exits = np.exp(np.maximum(log_exits - log_exits[0], -300))
-
-            def for_quality(drift: float) -> Floats:
-                pull = drift * radius * share
-                weights = (starts * np.exp(np.maximum(-pull * (forwards + 1), -300))).reshape(-1, len(TURNS))
-                averaged = np.log(weights @ exits).reshape(*error.shape[:2], -1) + pull + log_exits[0]
-                return series.rows(averaged + drift * radius * np.cos(error) - drift**2 * times / 2)
-
-            return for_each(nodes, [QUALITY], for_quality)
-
-        return for_each(nodes, [THRESHOLD], for_threshold)
-
-    return for_each(nodes, [START_BIAS, START_SPREAD], for_start).transpose(2, 3, 0, 1, 4, 5)
+def log_density(series: Series, nodes: list[Floats], times: Floats) -> Floats:
+    """For a start off the centre: shaped (thresholds, qualities, biases, spreads, rows, times)."""
+    rows_for = partial(_rows_for, series, nodes[QUALITY], times)
+    return for_each(nodes, [THRESHOLD, START_BIAS, START_SPREAD], rows_for).transpose(0, 3, 1, 2, 4, 5)
