@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -150,8 +150,10 @@ class Simplex(Counters):
         kinds = self.kinds(context.trials.design)
         setting = kinds.as_columns()[context.cells.example]
         rows = kinds.count.shape[1] + (not context.events.specific.all())
-        log_density = partial(_log_density, context.plan["streams"], rows, context.resources.cores)
-        return *context.tabulated(self, RATE, setting, np.ones(rows), log_density), self.terms(context, kinds)
+        with ThreadPoolExecutor(context.resources.cores) as pool:  # one for all settings' levels
+            log_density = partial(_log_density, context.plan["streams"], rows, pool)
+            kernel, arrays = context.tabulated(self, RATE, setting, np.ones(rows), log_density)
+        return kernel, arrays, self.terms(context, kinds)
 
     def derived(self, design: Design) -> tuple[Derived, ...]:
         return (
@@ -167,7 +169,7 @@ class Simplex(Counters):
 
 
 def _log_density(
-    walks: int, rows: int, cores: int, setting: Floats, nodes: list[Floats], times: Floats
+    walks: int, rows: int, pool: Executor, setting: Floats, nodes: list[Floats], times: Floats
 ) -> Floats:
     """Shaped (thresholds, qualities, biases, spreads, rows, times), in units of a one-level lattice."""
     strength, favoured, count = setting.reshape(3, -1)
@@ -192,8 +194,7 @@ def _log_density(
             chances = chances_of(counts[..., : len(nodes[QUALITY])])
             table[at, :, bias_at, start_at, : kind.max() + 1] = chances.T @ gammas
 
-    with ThreadPoolExecutor(cores) as pool:  # the highest levels of the largest K take most of the time
-        list(pool.map(fill, reversed(range(len(levels)))))
+    list(pool.map(fill, reversed(range(len(levels)))))  # the highest take most of the time
     table = along_axes([to_thresholds, None, to_biases, to_spreads], table)
     densities = np.concatenate(
         [table / np.maximum(count, 1)[:, None], table.sum(axis=4, keepdims=True)], axis=4
